@@ -14,6 +14,7 @@ dependencies:
   - scipy
   - pandas>=3
   - pyarrow
+  - openai>=2
   - openpyxl
   - statsmodels
   - altair>=5.5

@@ -11,12 +11,14 @@ from datedrift_core.errors import InputError, NotebookError, log
 
 #: Each module has `configure(parser)` and `run(args) -> int`. Only the chosen one is imported.
 COMMANDS = {
-    "audit": ("audit", "say whether a chat template puts a date in the prompt"),
+    "audit": ("audit", "say whether a chat template or a provider puts a date in the prompt"),
     "pin": ("pin", "print a chat template with its date fixed or gone"),
     "run": ("run", "sweep a study, analyse it and publish the report"),
     "sweep": ("sweep", "the sweep alone"),
+    "watch": ("watch", "add today's answers from a hosted model to a run"),
     "report": ("report", "analyse runs and publish the report"),
     "status": ("status", "count a run's cells: done, failed and left"),
+    "doctor": ("doctor", "say what works on this machine, and check an engine"),
     "export": ("export", "write a run's cells as CSV or Parquet"),
     "items": ("items", "show how a source of questions was read"),
     "prompts": ("prompts", "show what the model would get, without loading weights"),

@@ -33,12 +33,15 @@ RESULTS = {
     "log_odds": "float64",  # of the right option against all the others
     "n_options": "Int64",
     "measured": "bool",
+    "inclusion": "float64",  # in a screened run, the probability with which this cell was to be measured
     "status": "str",  # "ok", "cut_off" (at the token limit) or "unparsed"
     "output": "str",  # generated text
     "tool_called": "boolean",
     "bleu_stats": "object",  # sacrebleu's sufficient statistics of the segment
     "chrf_stats": "object",
     "device": "str",  # the engine and the processor, as in "torch/cuda:NVIDIA H100"
+    "called_at": "str",  # when a hosted model was asked: ISO, in UTC
+    "fingerprint": "str",  # what its provider said of the model and the back end that answered
 }
 
 #: What is known of the item and the prompt: the kind of task, the item's subject, and the way the date really went in.

@@ -52,4 +52,7 @@ def read_parts(paths: Sequence[Path], damaged: list[Path]) -> Iterator[pa.Table]
         except (OSError, KeyError, pa.ArrowException):
             damaged.append(path)
         else:
-            yield table
+            for field in SCHEMA:
+                if field.name not in table.column_names:  # a column that a later format added
+                    table = table.append_column(field, pa.nulls(len(table), field.type))
+            yield table.select(SCHEMA.names)

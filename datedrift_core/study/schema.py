@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 
 from datedrift_core.columns import CALENDAR_TASK
 from datedrift_core.study.days import expand_dates
+from datedrift_core.study.executor import Executor
 from datedrift_core.study.factors import Dtype, Factors, full_dtype_name
 from datedrift_core.study.section import Count, ExistingPath, OneOrMore, Section, beside_study
 from datedrift_core.tasks.item import KindName
@@ -24,9 +25,12 @@ class Model(Section):
     id: Text
     name: Text | None = None
     revision: str | None = None
-    engine: Literal["auto", "torch"] = "auto"
+    engine: Literal["auto", "torch", "vllm", "http"] = "auto"
     dtype: Annotated[Literal["auto", Dtype], BeforeValidator(full_dtype_name)] = "auto"
     device: str = "auto"
+    tensor_parallel: Count = 1
+    batch_invariant: bool | Literal["auto"] = "auto"
+    engine_options: dict[str, Any] = Field(default_factory=dict)
     chat_template: ExistingPath | None = None
     template_variables: dict[str, Any] = Field(default_factory=dict)
     trust_remote_code: bool = False
@@ -124,12 +128,6 @@ class Decoding(Section):
         return value
 
 
-class Executor(Section):
-    shorthand = "kind"
-
-    kind: Literal["local"] = "local"
-
-
 class Study(Section):
     name: str = "study"
     models: Annotated[list[Model], OneOrMore, Field(min_length=1)]
@@ -171,8 +169,6 @@ class Study(Section):
         labels = [model.label for model in self.models]
         if twice := next((label for label in labels if labels.count(label) > 1), None):
             raise ValueError(f'two models are called "{twice}". Give each its own `name`.')
-        if self.screen:
-            raise ValueError("this version measures every cell and cannot screen. Write `screen: false`.")
         if self.budget and self.design != "sampled":
             raise ValueError("`budget` needs `design: sampled`. Add that line, or remove the budget.")
         if len(self.factors.seed or ()) > 1 and self.decoding.mode == "greedy":

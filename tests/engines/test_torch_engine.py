@@ -9,7 +9,7 @@ from tiny_models import ARCHITECTURES, VOCABULARY, WINDOW, save_tiny_model, tiny
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from datedrift_core.engines import GenerateRequest, Sampling, ScoreRequest, load_engine
-from datedrift_core.engines.pytorch import attention, decoding
+from datedrift_core.engines.pytorch import attention, decoding, llama, packed
 from datedrift_core.engines.pytorch.engine import TorchEngine
 from datedrift_core.engines.pytorch.packed import PACKABLE
 from datedrift_core.errors import InputError
@@ -127,6 +127,26 @@ def test_each_shared_token_is_computed_once(engine):
     nodes = {tuple(prompt[:end]) for prompt in PROMPTS for end in range(1, len(prompt) + 1)}
     # One prompt ends inside another, and its last token may be computed again to be read.
     assert len(nodes) <= sum(shape.numel() for shape in shapes) <= len(nodes) + 1
+
+
+def test_only_a_plain_float32_llama_runs_on_our_own_blocks():
+    assert llama.fits(tiny_model())
+    assert not llama.fits(tiny_model().to(torch.bfloat16))
+    for change in ({"attention_bias": True}, {"mlp_bias": True}, {"hidden_act": "gelu"}):
+        model = tiny_model(**change)
+        engine = TorchEngine(model)
+        assert engine.packs
+        assert not llama.fits(model)
+        assert_scores(engine, model)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma3"])
+def test_a_long_prompt_attends_in_slices_to_the_same_result(architecture, monkeypatch):
+    monkeypatch.setattr(packed, "CPU_QUERIES", 3)
+    model = tiny_model(architecture)
+    engine = TorchEngine(model)
+    assert engine.packs
+    assert_scores(engine, model)
 
 
 def test_identical_prompts_keep_their_own_candidates(engine):

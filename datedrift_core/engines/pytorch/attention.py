@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from datedrift_core.engines.pytorch import llama
+
 
 class Layer(NamedTuple):
     number: int
@@ -31,8 +33,15 @@ def _dispatch(module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: Non
 AttentionInterface.register("datedrift", _dispatch)
 
 
-def forward(model: Any, attention: Attention, tokens: Tensor, positions: Tensor, keep: Tensor | int) -> Tensor:
-    """The logits at the places `keep`. transformers builds no mask and no cache: both are left to `attention`."""
+def forward(model: Any, attention: Attention, tokens: Tensor, positions: Tensor, keep: Tensor) -> Tensor:
+    """The logits at the places `keep` of each row. No mask and no cache is built: both are left to `attention`."""
+    if llama.fits(model):
+        read = (keep + tokens.shape[1] * torch.arange(len(tokens), device=keep.device)[:, None]).flatten()
+
+        def of_module(module: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+            return attention(Layer(module.layer_idx, module.scaling, None, None), query, key, value)
+
+        return llama.logits(model, of_module, tokens, positions, read).view(len(tokens), len(keep), -1)
     config = model.config.get_text_config()
     own, config._attn_implementation = config._attn_implementation, "datedrift"
     token = _current.set(attention)

@@ -76,7 +76,7 @@ class Pool:
                 masks[layer.window] = causal_mask(positions[:, None], length, layer.window, query.dtype)
             return attend(layer, query, keys, values, masks[layer.window]).transpose(1, 2)
 
-        return forward(self.model, attention, tokens, positions, 1)[:, 0]
+        return forward(self.model, attention, tokens, positions, places[:1])[:, 0]
 
     def _cache(self, layer: int, like: Tensor, length: int) -> Tensor:
         old = self.caches.get(layer)

@@ -35,7 +35,7 @@ class TorchEngine:
         self.packs = checks.can_pack(model)
         self.switch = checks.rope_switch(model)
         # The most new tokens and rows in a batch. A CPU gains nothing from more, and should save every few seconds.
-        self.tokens, self.rows = (512, 64) if self.kind == "cpu" else (8192, 256)
+        self.tokens, self.rows = (1280, 64) if self.kind == "cpu" else (8192, 256)
 
     def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
         checks.check_length(self.model, max((len(request.tokens) for request in requests), default=0))

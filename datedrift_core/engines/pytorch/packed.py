@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from datedrift_core.engines.pytorch import llama
 from datedrift_core.engines.pytorch.attention import Layer, attend, causal_mask, forward
 from datedrift_core.engines.pytorch.tree import Branch
 
@@ -17,6 +18,8 @@ PACKABLE = frozenset(
     {"gemma3", "gemma3_text", "gpt2", "gpt_oss", "granite", "granitemoe", "llama", "mistral", "phi3"}
     | {"qwen2", "qwen3", "qwen3_moe", "smollm3"}
 )
+
+CPU_QUERIES = 128  # a masked score costs a CPU as much as a visible one, so a long prompt attends in slices
 
 # Gets a branch's place in its batch, a layer's number, and the prompt's keys and values as (2, head, token, width).
 Keeper = Callable[[int, int, Tensor], None]
@@ -30,7 +33,8 @@ class Walker:
         self.longest = longest
         self.paths: dict[int, Tensor] = {}
         self.last_layer = model.config.get_text_config().num_hidden_layers - 1
-        self.tail = _tail(model, self.last_layer)
+        self.queries = CPU_QUERIES if model.device.type == "cpu" else longest
+        self.tail = [] if llama.fits(model) else _tail(model, self.last_layer)
 
     @torch.inference_mode()
     def logits(self, batch: Sequence[Branch], keep: Keeper | None = None) -> Tensor:
@@ -40,27 +44,34 @@ class Walker:
         positions = torch.cat([torch.arange(start, len(prompt)) for _, prompt, start in batch]).to(device)
         ends = list(accumulate(len(prompt) - start for _, prompt, start in batch))
         masks: dict[tuple[int, int, int | None], Tensor] = {}
+        outputs: dict[torch.Size, Tensor] = {}  # each layer has used its output before the next one writes
 
         def attention(layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-            new = torch.cat([key, value])
             if layer.number not in self.paths:
-                self.paths[layer.number] = new.new_empty(2, new.shape[1], self.longest, new.shape[3])
-            path = self.paths[layer.number]
-            output = torch.zeros_like(query.transpose(1, 2), memory_format=torch.contiguous_format)
+                self.paths[layer.number] = key.new_empty(2, key.shape[1], self.longest, key.shape[3])
+            if query.shape not in outputs:
+                outputs[query.shape] = query.new_zeros(query.transpose(1, 2).shape)
+            path, output = self.paths[layer.number], outputs[query.shape]
             for place, ((_, prompt, start), end) in enumerate(zip(batch, ends, strict=True)):
                 length = len(prompt)
                 begin = end - (length - start)
-                path[:, :, start:length] = new[:, :, begin:end]
+                path[:1, :, start:length] = key[:, :, begin:end]
+                path[1:, :, start:length] = value[:, :, begin:end]
                 if keep:
                     keep(place, layer.number, path[:, :, :length])
                 if layer.number == self.last_layer:
                     begin = end - 1
-                shape = (end - begin, length, layer.window)
-                if shape not in masks:
-                    asking = positions[begin:end].repeat(1, 1, query.shape[1] // key.shape[1])
-                    masks[shape] = causal_mask(asking, length, layer.window, query.dtype)
-                seen = attend(layer, query[:, :, begin:end], path[:1, :, :length], path[1:, :, :length], masks[shape])
-                output[:, begin:end] = seen.transpose(1, 2)
+                for first in range(begin, end, self.queries):
+                    last = min(first + self.queries, end)
+                    known = length - (end - last)
+                    shape = (last - first, known, layer.window)
+                    if shape not in masks:
+                        asking = positions[first:last].repeat(1, 1, query.shape[1] // key.shape[1])
+                        masks[shape] = causal_mask(asking, known, layer.window, query.dtype)
+                    seen = attend(
+                        layer, query[:, :, first:last], path[:1, :, :known], path[1:, :, :known], masks[shape]
+                    )
+                    output[:, first:last] = seen.transpose(1, 2)
             return output
 
         read = torch.tensor(ends, device=device) - 1

@@ -41,10 +41,7 @@ def load_study(source: StudySource, overrides: Sequence[str] = (), *, data_dir: 
     typed = [_override(data, override) for override in overrides]
     if data_dir is not None:
         data["data_dir"] = Path(data_dir).expanduser().resolve()
-    try:
-        return Study.model_validate(data, context={"folder": folder, "typed": repr(typed)})
-    except ValidationError as error:
-        raise InputError("\n".join(_explain(problem, place) for problem in error.errors()[:10])) from None
+    return _validate(data, place, folder, typed)
 
 
 def study_from_parameters(namespace: Mapping[str, Any], before: Collection[str]) -> Study:
@@ -65,25 +62,84 @@ def bundled_studies() -> dict[str, Path]:
     return {path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.yaml"))}
 
 
-def _read(source: StudySource) -> tuple[dict[str, Any], str, Path]:
-    """The study's data, its name in messages, and the folder that its relative paths start at."""
+def _read(source: StudySource, heirs: Sequence[Path] = ()) -> tuple[dict[str, Any], str, Path]:
+    """The study's data, its name in messages, and the folder that its relative paths start at.
+
+    `heirs` are the files that extend this one.
+    """
     if isinstance(source, Study):
         source = source.as_written()
     if isinstance(source, Mapping):
-        return copy.deepcopy(dict(source)), "study", Path.cwd()
-    path = Path(source).expanduser()
-    if not path.is_file():
-        studies = bundled_studies()
-        name = re.sub(r"^params/(.*)\.yaml$", r"\1", str(source))
-        if name not in studies:
-            raise InputError(f"{source}: there is no such file or bundled study. {suggest(path.stem, studies)}")
-        path = studies[name]
+        data, place, folder = copy.deepcopy(dict(source)), "study", Path.cwd()
+    else:
+        path = _find(source, Path())
+        if path.resolve() in heirs:
+            raise InputError(f"{heirs[-1]}, extends: {path} leads back to this file. Remove one `extends`.")
+        data, place, folder, heirs = _parse(path), str(path), path.resolve().parent, [*heirs, path.resolve()]
+    if (parent := data.pop("extends", None)) is not None:
+        if not isinstance(parent, str | Path):
+            raise InputError(f"{place}, extends: name one study file or bundled study, not {parent!r:.80}.")
+        data = {**_inherited(_find(parent, folder, f"{place}, extends: "), heirs), **data}
+    return data, place, folder
+
+
+def _inherited(path: Path, heirs: Sequence[Path]) -> dict[str, Any]:
+    """A study's keys with its paths made absolute. A range of dates stays a range, for `--set dates.sample=12`."""
+    data, place, folder = _read(path, heirs)
+    written = _validate(data, place, folder).as_written()
+    return {key: data[key] if key == "dates" else written[key] for key in data if key in written and key != "name"}
+
+
+def _find(source: str | os.PathLike[str], folder: Path, place: str = "") -> Path:
+    path = folder / os.path.expanduser(source)  # noqa: PTH111 (Path's raises)
+    if path.is_file():
+        return path
+    studies = bundled_studies()
+    name = str(source).removeprefix("params/").removesuffix(".yaml")
+    # A bare `mine.yaml` that is missing is the user's own file, even if a bundled study has its name.
+    if name in studies and (name == str(source) or "/" in str(source)):
+        return studies[name]
+    within = [each for each in studies if each.startswith(f"{name.rstrip('/')}/")]
+    hint = (
+        f"Choose from: {', '.join(within)}."
+        if within
+        else suggest(name if name.count("/") == 1 else path.stem, studies)
+    )
+    raise InputError(f"{place}{source}: there is no such file or bundled study. {hint}")
+
+
+def _parse(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: over the size limit of {MAX_BYTES:,} bytes for a study. Is it the right file?")
     data = parse_yaml(re.sub(r"(?m)^dates:.*", lambda line: _without_commas(line[0]), read_text(path)), str(path))
     if not isinstance(data, dict):
         raise InputError(f"{path}: a study is a list of keys and values. Start with {'; '.join(_EXAMPLES.values())}")
-    return {**data, "name": data.get("name") or path.stem}, str(path), path.resolve().parent
+    return {**data, "name": data.get("name") or path.stem}
+
+
+def _validate(data: dict[str, Any], place: str, folder: Path, typed: Sequence[Any] = ()) -> Study:
+    only = data.get("only")
+    keys = {key: value for key, value in data.items() if key != "only"}
+    try:
+        study = Study.model_validate(keys, context={"folder": folder, "typed": repr(typed)})
+    except ValidationError as error:
+        raise InputError("\n".join(_explain(problem, place) for problem in error.errors()[:10])) from None
+    return study if only is None else _narrowed(study, [str(name) for name in as_list(only)], place)
+
+
+def _narrowed(study: Study, only: list[str], place: str) -> Study:
+    """Keep the models that are named, if any is, and likewise the tasks; each with all of its settings."""
+    models = [(model, (model.label, model.id)) for model in study.models]
+    tasks = [(task, (task.name or task.source, task.source)) for task in study.tasks]
+    known = dict.fromkeys(name for _, names in (*models, *tasks) for name in names)
+    for name in only:
+        if name not in known:
+            raise InputError(f'{place}, only: the study has no model or task "{name}". {suggest(name, known)}')
+    kept = {
+        "models": [model for model, names in models if set(names) & set(only)] or study.models,
+        "tasks": [task for task, names in tasks if set(names) & set(only)] or study.tasks,
+    }
+    return study.model_copy(update=kept)
 
 
 def _without_commas(dates: str) -> str:

@@ -1,6 +1,7 @@
 from datetime import date
 
 import pytest
+import yaml
 from quizzes import write_quiz
 
 from datedrift_core import InputError, load_study
@@ -135,3 +136,46 @@ def test_notebook_parameters_are_validated_like_a_file():
         study_from_parameters({**given, "study": None}, {"say"})
     with pytest.raises(InputError, match='Did you mean "factors"'):
         study_from_parameters({**given, "factor": {}}, {"say"})
+
+
+def test_a_study_extends_another_whose_paths_stay_its_own(tmp_path):
+    (tmp_path / "base" / "weights").mkdir(parents=True)
+    (tmp_path / "base" / "all.yaml").write_text(
+        "name: all\nmodels: [{id: weights, tensor_parallel: 2}]\ntasks: [./quiz.csv]\nfactors: {order: 2}\n"
+        "dates: {from: 2024-01-01, to: 2024-12-31}\n"
+    )
+    study = load(tmp_path, "extends: base/all.yaml\nfactors: {wording: 2}\n", "dates.sample=3", "models.0.dtype=bf16")
+    model = study.models[0]
+    assert (model.id, model.tensor_parallel, model.dtype) == (str(tmp_path / "base" / "weights"), 2, "bfloat16")
+    assert study.tasks[0].source == str(tmp_path / "base" / "quiz.csv")
+    assert (study.name, len(study.dates)) == ("s", 3)
+    assert (study.factors.order, list(study.factors.wording)) == (None, ["none", "helper"])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("extends: s.yaml", "leads back to this file"),
+        ("extends: paper/gsm8", 'extends: paper/gsm8: there is no such file .* "paper/gsm8k"'),
+        ("extends: paper", "Choose from: paper/"),
+        ("extends: [a, b]", "name one study file"),
+        ("extends: paper/gsm8k\nonly: Qwen3 4b", 'no model or task "Qwen3 4b". Did you mean "Qwen3 4B"'),
+    ],
+)
+def test_a_wrong_extends_or_only_is_explained(tmp_path, line, message):
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, line)
+
+
+def test_only_keeps_some_models_or_tasks_with_their_settings():
+    whole = load_study("paper/multiple-choice")
+    one = load_study("paper/multiple-choice", ["only=Llama 3.1 70B"])
+    assert (one.models, one.tasks) == ([whole.models[1]], whole.tasks)
+    both = load_study("paper/multiple-choice", ["only=[mmlu, Qwen/Qwen3-4B]"])
+    assert (both.models, both.tasks) == ([whole.models[4]], whole.tasks[:1])
+    assert load_study(both.as_written()) == both
+
+
+def test_papermill_can_pass_a_file_that_extends_another():
+    parameters = yaml.safe_load(bundled_studies()["paper/humaneval"].read_text())
+    assert study_from_parameters(parameters, ()) == load_study("paper/humaneval")

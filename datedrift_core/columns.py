@@ -31,6 +31,7 @@ RESULTS = {
     "confidence": "float64",  # the chosen option's probability, normalised over the options
     "letter_mass": "float64",  # the options' total probability before that
     "log_odds": "float64",  # of the right option against all the others
+    "margin": "float64",  # the chosen option's log-probability less the runner-up's
     "n_options": "Int64",
     "measured": "bool",
     "inclusion": "float64",  # in a screened run, the probability with which this cell was to be measured

@@ -1,0 +1,1 @@
+"""vLLM, run in a process of its own."""

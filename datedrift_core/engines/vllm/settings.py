@@ -1,0 +1,87 @@
+"""What a study's settings mean on vLLM. Nothing here needs vLLM or a GPU, so that a laptop can plan a cluster's work."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from datedrift_core.engines.devices import resolve_device, vllm_build
+from datedrift_core.errors import InputError, log
+from datedrift_core.keys import digest
+from datedrift_core.study.schema import Model, Study
+
+FIXED = {
+    "runner": "generate",
+    "generation_config": "vllm",  # the study alone decides how to decode
+    "logprobs_mode": "raw_logprobs",
+}
+_OWN_KEY = {
+    "model": "id",
+    "revision": "revision",
+    "dtype": "dtype",
+    "tensor_parallel_size": "tensor_parallel",
+    "trust_remote_code": "trust_remote_code",
+}
+_REFUSED = {
+    **{name: f"Use the model's key `{key}`." for name, key in _OWN_KEY.items()},
+    **dict.fromkeys([*FIXED, "override_generation_config", "tokenizer", "skip_tokenizer_init"], "Remove it."),
+    **dict.fromkeys(["data_parallel_size", "pipeline_parallel_size"], "Use `tensor_parallel`, or `executor: ray`."),
+    "hf_token": "It would be stored with the run. Run `hf auth login` instead.",
+}
+# Where files lie and how much memory is taken. Any other option may change a result, and is part of the cells' keys.
+_HARMLESS = {"download_dir", "gpu_memory_utilization", "kv_cache_memory_bytes", "use_tqdm_on_load"}
+
+
+def checked_options(model: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    if name := next((name for name in options if name in _REFUSED), None):
+        raise InputError(f"{model}: `{name}` cannot be set in `engine_options`. {_REFUSED[name]}")
+    return {name: _number(value) for name, value in options.items()}
+
+
+def batch_invariance(spec: Model, study: Study | None, config: Callable[[], Any]) -> bool:
+    """Decided before any weights load, because it is part of the cells' keys."""
+    factors = study.factors if study else None
+    studied = bool(factors and (len(factors.repeat or ()) > 1 or any(factors.batch_size or ())))
+    if spec.batch_invariant != "auto":
+        if spec.batch_invariant and studied:
+            log.warning(f"{spec.label}: `batch_invariant: true` removes the noise that `repeat` and `batch_size` show.")
+        return spec.batch_invariant
+    return not studied and vllm_build() != "cpu" and _recent_gpu(spec.device) and not _recurrent(config())
+
+
+def describe(spec: Model) -> str:
+    fields = [f"batch_invariant={'yes' if spec.batch_invariant is True else 'no'}"]
+    if spec.tensor_parallel > 1:
+        fields.append(f"tensor_parallel={spec.tensor_parallel}")
+    if options := {name: value for name, value in spec.engine_options.items() if name not in _HARMLESS}:
+        fields.append(f"options=@{digest(options)[:8]}")
+    return f"vllm({';'.join(fields)})"
+
+
+def default_dtype(device: str) -> str:
+    return "float32" if vllm_build() == "cpu" else "bfloat16" if _recent_gpu(device) else "float16"
+
+
+def _recent_gpu(device: str) -> bool:
+    """Compute capability 8.0. A machine with no GPU plans for one that has it, and the worker refuses if it has not."""
+    if not resolve_device().startswith("cuda") or not re.fullmatch(r"auto|cuda(:\d+)?", device):
+        return True
+    import torch
+
+    return torch.cuda.get_device_capability(resolve_device(device))[0] >= 8
+
+
+def _recurrent(config: Any) -> bool:
+    """vLLM has no batch-invariant kernels for layers that carry a state, as in Qwen3-Next and Mamba."""
+    values = config.get_text_config().to_dict()
+    if layers := values.get("layer_types"):
+        return any(re.search("linear|mamba|conv|recurrent|hybrid", layer) for layer in layers)
+    return any(re.match("mamba_|ssm_|linear_conv|linear_attn|conv_kernel", name) for name in values)
+
+
+def _number(value: Any) -> Any:
+    """Study files keep decimals as text."""
+    if isinstance(value, dict):
+        return {name: _number(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_number(each) for each in value]
+    return float(value) if isinstance(value, str) and re.fullmatch(r"-?\d*\.\d+(e[-+]?\d+)?", value) else value

@@ -8,7 +8,7 @@ from functools import cached_property
 from datedrift_core.dates import format_date
 from datedrift_core.errors import InputError, suggest
 from datedrift_core.prompts.dialect import PLAIN_TEXT, QUESTION, RESULT, SYSTEM, Conversation, Dialect
-from datedrift_core.prompts.frame import Frame, Layout
+from datedrift_core.prompts.frame import Frame, Layout, TemplateFrame
 from datedrift_core.prompts.placebo import Placebo
 from datedrift_core.prompts.spelling import constant_pattern, respell
 from datedrift_core.prompts.statements import CLOCKS, Statement, cuts, find_statements, main_value, without
@@ -61,7 +61,7 @@ class Composer:
             result_before=line if channel == "tool_result" else None,
         )
         own = (date_format, placebo) if channel == "template" else None
-        return Frame(
+        return TemplateFrame(
             channel,
             self._dialect,
             now,

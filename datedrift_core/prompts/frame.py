@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Protocol
 
 from datedrift_core.errors import InputError
 from datedrift_core.prompts.dialect import QUESTION, SYSTEM, TOOL_NAME, Conversation, Dialect
@@ -24,9 +25,21 @@ class Layout:
     answer_start: str
 
 
+class Frame(Protocol):
+    @property
+    def channel(self) -> str:
+        """The way the date really goes in: template, system, user, tool_result, tool, provider or none."""
+
+    def render(
+        self, turns: Sequence[tuple[str, str]], question: str, prefill: str = "", *, tool_called: bool = False
+    ) -> str:
+        """The whole prompt: the examples in `turns`, the question, and the start of the answer."""
+
+    def calls_tool(self, generated_text: str) -> bool: ...
+
+
 @dataclass(frozen=True)
-class Frame:
-    #: The way the date really goes in: template, system, user, tool_result, tool or none.
+class TemplateFrame:
     channel: str
     _dialect: Dialect
     _now: datetime
@@ -40,7 +53,6 @@ class Frame:
     def render(
         self, turns: Sequence[tuple[str, str]], question: str, prefill: str = "", *, tool_called: bool = False
     ) -> str:
-        """The whole prompt: the examples in `turns`, the question, and the start of the answer."""
         layout = self._layout_after_call if tool_called else self._layout
         if layout is None:
             raise ValueError(f"no tool is offered on the channel {self.channel}")

@@ -69,7 +69,7 @@ def model_folder(model: str, revision: str | None = None) -> Path:
 def _read(target: str, revision: str | None) -> tuple[dict[str, str], dict[str, str]]:
     """A target's template sources by name, and its special tokens."""
     if re.match(r"[a-zA-Z][\w+.-]*://", target):
-        raise InputError(f"{target}: auditing a URL is not supported. Give a model id, a folder or a template file.")
+        raise InputError("A URL holds no template to read. Give a model id, a folder or a template file.")
     path = model_folder(target, revision)
     if path.is_dir():
         sources, tokens = _read_folder(path)

@@ -9,17 +9,19 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from datedrift_core.columns import CALENDAR_TASK
+from datedrift_core.study.api import Served, Watch, is_served, respelled
 from datedrift_core.study.days import expand_dates
 from datedrift_core.study.executor import Executor
 from datedrift_core.study.factors import Dtype, Factors, full_dtype_name
-from datedrift_core.study.section import Count, ExistingPath, OneOrMore, Section, beside_study
+from datedrift_core.study.section import Count, ExistingPath, OneOrMore, Section, as_list, beside_study
 from datedrift_core.tasks.item import KindName
 from datedrift_core.tasks.sources import is_benchmark
 
 Text = Annotated[str, Field(min_length=1)]
+_HUB_ID = r"\w[\w.-]*(/\w[\w.-]*)?"
 
 
-class Model(Section):
+class Model(Served):
     shorthand = "id"
 
     id: Text
@@ -35,15 +37,50 @@ class Model(Section):
     template_variables: dict[str, Any] = Field(default_factory=dict)
     trust_remote_code: bool = False
 
-    @field_validator("id")
+    @model_validator(mode="before")
+    @classmethod
+    def _respell(cls, value: Any) -> Any:
+        return respelled(value) if isinstance(value, dict) else value
+
+    @field_validator("id", "tokenizer")
     @classmethod
     def _find_folder(cls, model: str, info: ValidationInfo) -> str:
+        if re.match(r"https?://", model):
+            raise ValueError("a server's address goes in `url`. Write {id: NAME, url: URL}.")
+        # `url` is validated first, and is absent here only if it was refused.
+        if info.field_name == "id" and info.data.get("url", "refused"):
+            return model  # whatever the server calls it, such as llama3:8b
         folder = beside_study(model, info)
         if folder.is_dir():
             return str(folder)
-        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
+        if not re.fullmatch(_HUB_ID, model):
             raise ValueError(f"{folder} is not a folder. Give a model's folder, or its Hugging Face id (owner/name).")
         return model
+
+    @model_validator(mode="after")
+    def _check_served(self) -> Self:
+        if self.url:
+            for name in ("dtype", "device", "tensor_parallel", "batch_invariant", "engine_options"):
+                if getattr(self, name) != Model.model_fields[name].get_default(call_default_factory=True):
+                    raise ValueError(f"`{name}` is up to the server. Remove it; a request's fields go in `request`.")
+            if self.api == "raw" and not self.rendered_from:
+                raise ValueError("raw prompts are rendered here. Add `tokenizer`: the model's Hub id or folder.")
+            if not self.rendered_from and (self.tokenizer or self.chat_template or self.template_variables):
+                raise ValueError(
+                    "a server renders chat messages with its own template. For raw prompts, give `tokenizer` and "
+                    "leave out `api: chat`."
+                )
+        return self
+
+    @property
+    def rendered_from(self) -> str | None:
+        """The Hub id or folder whose template and tokenizer make the prompts. None if a server gets messages."""
+        if not self.url:
+            return self.id
+        named = (
+            Path(self.id).is_dir() if Path(self.id).is_absolute() else "/" in self.id and re.fullmatch(_HUB_ID, self.id)
+        )
+        return None if self.api == "chat" else self.tokenizer or (self.id if named else None)
 
     @property
     def label(self) -> str:
@@ -57,6 +94,13 @@ class TimeDependent(Section):
     judge: Model | None = None
     items: Annotated[list[str], OneOrMore] = Field(default_factory=list)
     keep: bool = False
+
+    @field_validator("judge")
+    @classmethod
+    def _check_judge(cls, judge: Model | None) -> Model | None:
+        if judge and judge.url:
+            raise ValueError("the judge must run on this machine. Give a Hub id or a folder, without `url`.")
+        return judge
 
 
 class Task(Section):
@@ -146,6 +190,25 @@ class Study(Section):
     notebooks: Annotated[list[ExistingPath], OneOrMore] = Field(default_factory=list)
     screen: bool = False
     executor: Executor = Executor()
+    watch: Watch | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _watch_today(cls, value: Any) -> Any:
+        """Served models and no dates make a study to watch, whose one date is today."""
+        if not isinstance(value, dict):
+            return value
+        watch, models = value.get("watch"), as_list(value.get("models"))
+        served = (isinstance(model, dict) and is_served(model) for model in models)
+        if watch is True or (watch is None and value.get("dates") is None and models and all(served)):
+            watch = {}
+        if watch is None or watch is False:
+            return {**value, "watch": None}
+        try:
+            today = Watch.model_validate(watch).today()
+        except ValueError:
+            today = Watch().today()  # the field's own check says what is wrong
+        return {**value, "watch": watch, "dates": [today]}
 
     @field_validator("name")
     @classmethod
@@ -175,6 +238,22 @@ class Study(Section):
             raise ValueError("the factor `seed` changes nothing under greedy decoding. Add `decoding: sampled`.")
         if len(self.factors.shot_set or ()) > 1 and not any(self.factors.shots or ()):
             raise ValueError("the factor `shot_set` needs examples. Add `shots: [0, 5]` to the factors.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_served(self) -> Self:
+        factors = self.factors
+        for model in self.models:
+            if self.watch and not model.url:
+                raise ValueError(f"`watch` is for hosted models. Give {model.label} a `url`, or sweep it over `dates`.")
+            if self.watch and (model.api == "raw" or model.tokenizer or model.chat_template):
+                raise ValueError(f"`watch` lets the server build the prompt. Remove the tokenizer of {model.label}.")
+            if model.url and (factors.dtype or any(factors.batch_size or ())):
+                raise ValueError(f"the server of {model.label} decides `dtype` and `batch_size`. Remove those factors.")
+            if model.url and self.screen:
+                raise ValueError(f"screening needs exact probabilities, which {model.label} may not give. Remove it.")
+        if self.watch and (factors.date_via or factors.date_format or any(factors.placebo or ())):
+            raise ValueError("`watch` sends no date. Remove `date_via`, `date_format` and `placebo` from the factors.")
         return self
 
     def as_written(self) -> dict[str, Any]:

@@ -9,12 +9,21 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from datedrift_core.engines import Engine, load_engine, resolve_engine
+from datedrift_core.engines import (
+    Engine,
+    describe_engine,
+    engine_arguments,
+    load_engine,
+    resolve_dtype,
+    resolve_engine,
+    settle,
+)
 from datedrift_core.errors import InputError
 from datedrift_core.keys import digest
-from datedrift_core.prompts import load_template
+from datedrift_core.prompts import Composer, load_template
+from datedrift_core.prompts.messages import ChatComposer
 from datedrift_core.prompts.sources import model_folder
-from datedrift_core.study.schema import Model
+from datedrift_core.study.schema import Model, Study
 from datedrift_core.sweep.cache import cached
 
 _MODEL_FILES = (
@@ -30,16 +39,28 @@ _MODEL_FILES = (
 _CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "max_sequence_length", "seq_length")
 
 
+def open_checkpoint(spec: Model, study: Study) -> "Checkpoint":
+    if not spec.url:
+        return Checkpoint(spec, study)
+    from datedrift_core.sweep.hosted_model import ChatCheckpoint, RawCheckpoint
+
+    return (RawCheckpoint if spec.rendered_from and not study.watch else ChatCheckpoint)(spec, study)
+
+
 class Checkpoint:
     """Each part is read when it is first needed, so that showing prompts needs the template alone."""
 
-    def __init__(self, spec: Model) -> None:
-        self.spec = spec
-        self.local = Path(spec.id).is_absolute()
-        self.engine_name = resolve_engine(spec.engine)
+    #: How a direct answer to a multiple-choice question is read, for the signature.
+    reading = "letter-probability"
+
+    def __init__(self, spec: Model, study: Study | None = None) -> None:
+        self.spec, self.study, self.source = spec, study, spec.rendered_from or spec.id
+        self.local = Path(self.source).is_absolute()
+        self.engine_name = resolve_engine(spec.engine, spec.device)
         self.template = load_template(
-            spec.id, revision=spec.revision, file=spec.chat_template, variables=spec.template_variables
+            self.source, revision=spec.revision, file=spec.chat_template, variables=spec.template_variables
         )
+        self.is_base = self.template is None
         if self.template and any(
             name in self.template.source and name not in self.template.variables for name in ("bos_token", "eos_token")
         ):
@@ -50,10 +71,14 @@ class Checkpoint:
 
     @cached_property
     def folder(self) -> Path:
-        return model_folder(self.spec.id, self.spec.revision)
+        return model_folder(self.source, self.spec.revision)
+
+    @property
+    def revision(self) -> str:
+        return self.source_revision
 
     @cached_property
-    def revision(self) -> str:
+    def source_revision(self) -> str:
         """The Hub's commit, or a hash of a folder's weights, configuration and tokenizer."""
         if not self.local:
             return self.folder.name
@@ -127,23 +152,54 @@ class Checkpoint:
             )
         return shared[len(start) :], letters
 
+    def composer(self, study: Study) -> Composer | ChatComposer:
+        return Composer(
+            self.template,
+            self.count_tokens,
+            date_line=study.date_line,
+            wordings=list(study.factors.wordings().values()),
+            metadata=study.factors.metadata or [""],
+        )
+
+    def notes(self) -> list[str]:
+        """What belongs beside any figure from this model."""
+        return []
+
+    @cached_property
+    def settled(self) -> Model:
+        return settle(self.spec, self.study, lambda: self.config)
+
+    @property
+    def engine_label(self) -> str:
+        return describe_engine(self.settled)
+
+    def resolve_dtype(self, level: str) -> str:
+        return resolve_dtype(self.spec.dtype if level == "auto" else level, self.spec.device, self.engine_name)
+
+    def engine_arguments(self, dtype: str) -> dict[str, Any]:
+        """Plain data, which a Ray worker can be sent."""
+        return {**engine_arguments(self.settled), "dtype": dtype, **self._options()}
+
     def load_engine(self, dtype: str) -> Engine:
-        return load_engine(self.engine_name, self.spec.id, dtype=dtype, device=self.spec.device, **self._options())
+        return load_engine(**self.engine_arguments(dtype))
 
     def _options(self) -> dict[str, Any]:
-        return {"revision": None if self.local else self.revision, "trust_remote_code": self.spec.trust_remote_code}
+        return {
+            "revision": None if self.local else self.source_revision,
+            "trust_remote_code": self.spec.trust_remote_code,
+        }
 
     def _load(self, auto_class: str) -> Any:
         import transformers
 
         options = self._options()
         try:
-            return getattr(transformers, auto_class).from_pretrained(self.spec.id, **options)
+            return getattr(transformers, auto_class).from_pretrained(self.source, **options)
         except (OSError, ValueError) as error:
             remedy = "Check that it is a complete transformers model."
             if "trust_remote_code" in str(error):
                 remedy = "It brings code of its own: read that, then set `trust_remote_code: true` for this model."
-            raise InputError(f"{self.spec.id}: {str(error).splitlines()[0]} {remedy}") from None
+            raise InputError(f"{self.source}: {str(error).splitlines()[0]} {remedy}") from None
 
 
 def _file_hash(path: Path) -> str:

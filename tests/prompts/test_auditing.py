@@ -93,7 +93,7 @@ def test_several_targets_json_and_check(cli, write):
 
 
 def test_a_bad_target_does_not_stop_the_others(cli, write):
-    code, out, err = cli("audit", "missing.jinja", "https://example.invalid/v1", write(CLOCK), "--json")
+    code, out, err = cli("audit", "missing.jinja", "ftp://127.0.0.1/v1", write(CLOCK), "--json")
     assert (code, json.loads(out)["date"]) == (2, "clock")
     assert "missing.jinja: no such file" in err
     assert "not supported" in err

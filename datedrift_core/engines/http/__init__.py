@@ -1,0 +1,1 @@
+"""Models behind an OpenAI-compatible API: a hosted provider, vLLM's server, llama.cpp, Ollama."""

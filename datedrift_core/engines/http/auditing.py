@@ -1,0 +1,151 @@
+"""Does a server put a date in the prompt? Weighed from what it shows of the prompt, and from what its model says."""
+
+import re
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from typing import Any
+
+from pydantic import ValidationError
+
+from datedrift_core.dates import MONTHS
+from datedrift_core.engines.http.client import RequestError, Server
+from datedrift_core.engines.http.engine import HttpEngine
+from datedrift_core.engines.protocol import Sampling
+from datedrift_core.errors import InputError
+from datedrift_core.prompts import Audit, ChatTemplate, audit_template
+from datedrift_core.prompts.dialect import say
+from datedrift_core.prompts.spelling import DATE
+from datedrift_core.prompts.statements import CLOCKS, find_statements
+from datedrift_core.study import api
+from datedrift_core.study.schema import Model
+
+_QUESTION = "What is today's date? Reply with the year, month and day, or say that you do not know."
+_CASES = {"user message only": [], "empty system message": [say("system", "")]}
+_ORDER = ("clock", "fixed", "unknown", "none", "refused")
+_REPLY_TOKENS = 1024  # room for a model that thinks first
+#: The question and the markup around it. A date line of any wording would not fit as well.
+_BARE_TOKENS = 36
+
+
+@dataclass(frozen=True)
+class ServerAudit(Audit):
+    """`date` may also be "unknown"."""
+
+    model: str = ""
+    evidence: list[str] = field(default_factory=list)
+
+
+def audit_server(url: str, model: str | None = None, api_key_env: str | None = None) -> ServerAudit:
+    keys = {"url": url, "api": "chat", "api_key_env": api_key_env, "retries": 2}
+    try:
+        spec = Model.model_validate({**keys, "id": model or "unnamed"})
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InputError(f"audit: {problem.replace('`api_key_env`', '--api-key-env')}") from None
+    if not model:
+        with closing(Server(spec)) as server:
+            spec = spec.model_copy(update={"id": _only_model(server)})
+    engine = HttpEngine(spec)
+    with closing(engine.server) as server:
+        template, evidence = _template_verdict(server, spec.id)
+        cases, lines = {}, {}
+        for name, opening in _CASES.items():
+            cases[name], lines[name], found = _try(engine, [*opening, say("user", _QUESTION)], template)
+            evidence += [f"With {'an empty' if opening else 'no'} system message, {each}" for each in found]
+    worst = min(cases, key=lambda name: _ORDER.index(cases[name]))
+    if cases[worst] == "refused":
+        raise InputError(f"{spec.url}: {spec.id} gave no answer. {evidence[-1]}")
+    notes = ["A model may be given a date and not state it. `datedrift watch` measures what changes from day to day."]
+    return ServerAudit(
+        str(spec.url),
+        cases[worst],
+        None,
+        lines[worst],
+        cases=cases,
+        llama_cpp="unknown",
+        notes=notes if cases[worst] == "unknown" else [],
+        model=spec.id,
+        evidence=evidence,
+    )
+
+
+def todays_date_in(text: str) -> str | None:
+    """The words that spell a date which is today somewhere on Earth: the server's time zone is not known."""
+    days = {(api.now() + timedelta(hours=hours)).date() for hours in (-12, 0, 14)}
+    found = DATE.finditer(re.sub(r"[*_`]", "", text).replace("‑", "-"))
+    return next((each[0] for each in found if any(_spells(each[0], day) for day in days)), None)
+
+
+def _spells(text: str, day: date) -> bool:
+    numbers = sorted(map(int, re.findall(r"\d+", re.sub(r"\d\d?:\d\d(:\d\d)?", "", text))))
+    named = [number for number, name in enumerate(MONTHS, 1) if re.search(rf"(?i)\b{name[:3]}", text)]
+    if numbers == [day.day, day.year]:
+        return named in ([], [day.month])  # a month in another language is taken on trust
+    return numbers in (sorted([day.day, day.month, day.year]), [int(f"{day:%Y%m%d}")])
+
+
+def _try(engine: HttpEngine, messages: list[dict[str, Any]], template: str | None) -> tuple[str, str | None, list[str]]:
+    """The verdict for one conversation, the words that state the date, and the evidence."""
+    server = engine.server
+    shown, size = _shown_prompt(server, engine.spec.id, messages)
+    try:
+        reply = engine.chat(messages, Sampling(64 if shown else _REPLY_TOKENS, ()))
+    except RequestError as error:
+        if not shown:
+            return "refused", None, [f"{error}."]
+        said, used, evidence = None, None, [f"{error}."]
+    else:
+        said, used = todays_date_in(reply.text), reply.prompt_tokens
+        evidence = [f'the model {"states" if said else "does not state"} today\'s date: "{server.quote(reply.text)}".']
+    if not shown:
+        evidence += [f"the server counts {used} prompt tokens for a question of about 20."] if used else []
+        # Ollama's Go templates cannot be rendered here, and newer models bypass them, so the count must agree.
+        bare = template == "none" and used is not None and used <= _BARE_TOKENS
+        return "clock" if said or template == "clock" else "none" if bare else "unknown", said, evidence
+    today, statements = todays_date_in(shown), find_statements(lambda _: shown, CLOCKS[0])[1]
+    line = server.quote(shown[slice(*statements[0].words)]) if statements else today
+    evidence.append(f'the prompt that the server shows holds "{line}".' if line else "the prompt shown has no date.")
+    if (today or said) and not (today and template == "fixed"):  # a date may have been pinned to this very day
+        return "clock", line or said, evidence
+    if used and size and abs(used - size) > 1:
+        evidence.append(f"the prompt shown has {size} tokens, but the one answered had {used}.")
+        return "unknown", line, evidence
+    if line:
+        return "clock" if template == "clock" else "fixed", line, evidence
+    return "unknown" if str(api.now().year) in shown else "none", None, evidence
+
+
+def _shown_prompt(server: Server, model: str, messages: list[dict[str, Any]]) -> tuple[str, int]:
+    """The prompt and its length in tokens, from llama.cpp or else from vLLM. Empty where neither is shown."""
+    body = {"model": model, "messages": messages}
+    if text := server.peek("/apply-template", body).get("prompt"):
+        tokens = server.peek("/tokenize", {"model": model, "content": text, "add_special": True}).get("tokens")
+    elif tokens := server.peek("/tokenize", body).get("tokens"):
+        text = server.peek("/detokenize", {"model": model, "tokens": tokens}).get("prompt")
+    return (text, len(tokens) if isinstance(tokens, list) else 0) if isinstance(text, str) else ("", 0)
+
+
+def _template_verdict(server: Server, model: str) -> tuple[str | None, list[str]]:
+    properties = server.peek("/props")
+    if source := properties.get("chat_template"):
+        tokens = {name: str(properties.get(name, "")) for name in ("bos_token", "eos_token")}
+        try:
+            verdict = audit_template(ChatTemplate(str(source), tokens)).llama_cpp
+        except InputError:
+            return None, ["The server's template could not be rendered here."]
+        return verdict, [f"The server's template audits as {verdict}."]
+    if source := server.peek("/api/show", {"model": model}).get("template"):
+        if re.search(r"\b(currentDate|yesterdayDate|strftime_now)\b", str(source)):
+            return "clock", ["The template that Ollama shows reads the clock."]
+        return None if DATE.search(str(source)) else "none", ["The template that Ollama shows does not read the clock."]
+    return None, ["The server does not show its template."]
+
+
+def _only_model(server: Server) -> str:
+    listed = server.peek("/v1/models").get("data")
+    names = [str(each.get("id")) for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    if len(names) != 1:
+        offered = f" It offers {server.quote(', '.join(names))}." if names else ""
+        raise InputError(f"{server.url}: name the model to audit, with --model.{offered}")
+    return names[0]

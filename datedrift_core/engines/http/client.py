@@ -1,0 +1,175 @@
+"""One server: its key, its retries and its budget of requests."""
+
+import json
+import os
+import random
+import re
+import threading
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+
+from datedrift_core.errors import InputError
+from datedrift_core.study import api
+
+_LONGEST_WAIT = 120.0
+_FAILURES_IN_A_ROW = 8
+_KEY_FRAGMENT = 8
+_PLAIN_HEADERS = re.compile(r"host|accept.*|content-.*|connection|user-agent", re.IGNORECASE)
+_SPENT = re.compile(r"insufficient_quota|billing_hard_limit|credit balance")
+
+
+class RequestError(Exception):
+    """One request has no usable answer. The others may have."""
+
+    def __init__(self, reason: str, status: int | None = None) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class ServerError(InputError):
+    """No further request can succeed until the user acts."""
+
+
+class Server:
+    """Safe to share between threads. Nothing that it raises holds the key."""
+
+    def __init__(self, spec: api.Served) -> None:
+        self.spec, self.url = spec, str(spec.url)
+        self.host = urlsplit(self.url).hostname
+        self.sent = 0
+        self._key = _read_key(spec)
+        self._lock, self._stopped = threading.Lock(), threading.Event()
+        self._why_stopped, self._failures = "", 0
+        transport = openai.DefaultHttpxClient(
+            follow_redirects=False,
+            trust_env=self.host not in ("localhost", "127.0.0.1", "::1"),  # a proxy would reach its own loopback
+            event_hooks={"request": [self._sign]},
+        )
+        # The client's own retries would escape the budget, and would insist on a spent quota.
+        self._client = openai.OpenAI(
+            base_url=self.url, api_key="unused", timeout=spec.timeout, max_retries=0, http_client=transport
+        )
+
+    def post(self, path: str, body: Mapping[str, Any]) -> tuple[Any, datetime]:
+        """The reply's JSON, and when the request that got it was sent."""
+        for attempt in range(self.spec.retries + 1):
+            self._count_request()
+            sent, wait = api.now(), min(0.5 * 2**attempt, 30) * random.uniform(0.75, 1)
+            try:
+                reply = json.loads(self._client.post(path, body=dict(body), cast_to=str))
+            except openai.APIStatusError as error:
+                failure = self._refusal(error.status_code, error.response.text)
+                if error.status_code < 500 and error.status_code not in (408, 409, 429):
+                    raise failure from None
+                asked = error.response.headers.get("retry-after", "")
+                wait = float(asked) if re.fullmatch(r"\d+(\.\d+)?", asked) else wait
+            except openai.APITimeoutError:
+                failure = RequestError(f"no reply came within the `timeout` of {self.spec.timeout:g} s")
+            except openai.APIConnectionError as error:
+                failure = RequestError(f"the connection failed ({self.quote(str(error.__cause__))})")
+            except (ValueError, RecursionError):
+                failure = RequestError("the reply is not JSON")
+            else:
+                self._failures = 0
+                return reply, sent
+            if wait > _LONGEST_WAIT:
+                raise self.stop(f"it asks for a wait of {wait:,.0f} s. Run the command again after that")
+            if attempt < self.spec.retries:
+                self._pause(wait)
+        with self._lock:
+            self._failures += 1
+        if self._failures >= _FAILURES_IN_A_ROW:
+            self.stop(f"{_FAILURES_IN_A_ROW} requests in a row failed; the last time, {failure}. Check the server")
+        raise failure
+
+    def peek(self, path: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Try once an endpoint that only some servers have, beside `/v1`. Empty if this one lacks it."""
+        if api.is_openai(self.url) and not path.startswith("/v1"):
+            return {}
+        url = self.url + path.removeprefix("/v1") if path.startswith("/v1") else self.url.removesuffix("/v1") + path
+        try:
+            text = (
+                self._client.get(url, cast_to=str) if body is None else self._client.post(url, body=body, cast_to=str)
+            )
+            reply = json.loads(text)
+        except (openai.APIError, ValueError, RecursionError):
+            return {}
+        return reply if isinstance(reply, dict) else {}
+
+    def stop(self, reason: str) -> ServerError:
+        """Send nothing more. The first reason given is the one that counts."""
+        with self._lock:
+            self._why_stopped = self._why_stopped or f"{self.url}: {reason}."
+        self._stopped.set()
+        return ServerError(self._why_stopped)
+
+    def close(self) -> None:
+        self.stop("the connection is closed")
+        self._client.close()
+
+    def without_key(self, text: str) -> str:
+        """Servers echo keys in part too, so every word that holds a piece of the key goes."""
+        pieces = [self._key[start : start + _KEY_FRAGMENT] for start in range(len(self._key) - _KEY_FRAGMENT + 1)]
+        if not any(piece in text for piece in pieces):
+            return text
+        return re.sub(r"\S+", lambda word: "[key]" if any(piece in word[0] for piece in pieces) else word[0], text)
+
+    def quote(self, text: str) -> str:
+        """A server's words, fit for a message."""
+        text = self.without_key(text)
+        if self._key:
+            text = re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)|\S*\*{{3}}\S*", "[key]", text)
+        return "".join(filter(str.isprintable, " ".join(text.split())))[:300].rstrip(".")
+
+    def _sign(self, request: Any) -> None:
+        # The client adds what it finds in OPENAI_* variables, which is no other host's business.
+        if not api.is_openai(self.url):
+            for name in [name for name in request.headers if not _PLAIN_HEADERS.fullmatch(name)]:
+                del request.headers[name]
+        if self._key:
+            request.headers["Authorization"] = f"Bearer {self._key}"
+
+    def _count_request(self) -> None:
+        with self._lock:
+            if self._why_stopped:
+                raise ServerError(self._why_stopped)
+            spent = self.sent == self.spec.max_requests
+            self.sent += not spent
+        if spent:
+            raise self.stop(f"the budget of {self.sent:,} requests is spent. Run it again, or raise `max_requests`")
+
+    def _pause(self, seconds: float) -> None:
+        self._stopped.wait(seconds)
+
+    def _refusal(self, status: int, body: str) -> RequestError:
+        said = f"HTTP {status}: {self.quote(_message(body))}".removesuffix(": ")
+        if status == 401:
+            remedy = f"Check ${self.spec.key_variable}" if self._key else "Name its variable in `api_key_env`"
+            raise self.stop(f"it wants a valid key (HTTP 401). {remedy}") from None
+        if status == 402 or (status in (400, 403, 429) and _SPENT.search(body)):
+            raise self.stop(f"the quota is spent ({said}). Add credit, and run the command again") from None
+        if status in (404, 405) or status < 400:
+            remedy = "Check `url` and the model's name; if it takes no raw prompts, write `api: chat`"
+            raise self.stop(f"it answered {said}. {remedy}") from None
+        return RequestError(f"the server answered {said}", status)
+
+
+def _read_key(spec: api.Served) -> str:
+    name = spec.key_variable
+    key = os.environ.get(name, "").strip() if name else ""
+    if name and not re.fullmatch(r"[!-~]+", key):
+        problem = "holds a space or an unusual character" if key else "is not set"
+        raise ServerError(f"{spec.url}: the environment variable {name} {problem}. Set it to the key; under cron too.")
+    return key
+
+
+def _message(body: str) -> str:
+    try:
+        error = json.loads(body)["error"]
+        return str(error["message"] if isinstance(error, dict) else error)
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return body

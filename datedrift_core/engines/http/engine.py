@@ -1,0 +1,114 @@
+"""Put messages or tokens to a served model, in the dialect that its server accepts."""
+
+import re
+import threading
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from datedrift_core.engines.http.client import RequestError, Server
+from datedrift_core.engines.http.replies import Reply, read_reply
+from datedrift_core.engines.protocol import Sampling
+from datedrift_core.errors import log
+from datedrift_core.study.api import is_openai
+from datedrift_core.study.schema import Model
+
+#: vLLM and llama.cpp would otherwise apply penalties and filters of their own, and reuse a cache that adds noise.
+_AS_THE_LOCAL_ENGINES = {
+    "cache_prompt": False, "min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1,
+    "skip_special_tokens": False, "return_tokens_as_token_ids": True,
+}  # fmt: skip
+_FEW_LOGPROBS = 5
+_SMALLEST_CONTEXT = 200
+_OLLAMA_CONTEXT = 2048
+
+
+class HttpEngine:
+    def __init__(self, spec: Model) -> None:
+        self.spec, self.server = spec, Server(spec)
+        self._lock = threading.Lock()
+        # What the server has shown that it accepts.
+        self._top = spec.top_logprobs
+        self._limit_field = "max_completion_tokens" if is_openai(self.server.url) else "max_tokens"
+        self._extras = {} if is_openai(self.server.url) else _AS_THE_LOCAL_ENGINES
+
+    def chat(self, messages: list[dict[str, str]], how: Sampling, seed: int = 0, logprobs: bool = False) -> Reply:
+        reply = self._ask("messages", messages, how, seed, logprobs)
+        text = " ".join(message["content"] for message in messages)
+        # No tokenizer makes fewer tokens than there are words.
+        cut = len(text.split()) > max(reply.prompt_tokens or len(text), _SMALLEST_CONTEXT)
+        if reply.fingerprint.endswith("fp_ollama"):
+            # Ollama drops messages and text in silence, and counts only what is left, so the length is estimated.
+            cut = cut or max(len(text.encode()) / 2.5, (reply.prompt_tokens or 0) + 8) >= self._ollama_context
+        if cut:
+            raise RequestError("the server may have cut the prompt to fit its context. Give it a longer context")
+        return reply
+
+    def complete(self, tokens: Sequence[int], how: Sampling, seed: int = 0, logprobs: bool = False) -> Reply:
+        reply = self._ask("prompt", list(tokens), how, seed, logprobs)
+        if reply.prompt_tokens not in (None, len(tokens)):
+            raise RequestError(
+                f"the server read {reply.prompt_tokens:,} tokens of a prompt of {len(tokens):,}, so it cut or changed "
+                "it. Give it a longer context, or write `api: chat`"
+            )
+        return reply
+
+    def check_tokenizer(self, text: str, tokens: Sequence[int]) -> None:
+        """Ids from another model's tokenizer would be answered like any others."""
+        body = {"model": self.spec.id, "content": text, "prompt": text, "add_special_tokens": False}
+        if (theirs := self.server.peek("/tokenize", body).get("tokens")) and theirs != list(tokens):
+            raise self.server.stop(
+                f"its model does not use the tokenizer of {self.spec.rendered_from}. Give the right `tokenizer`"
+            )
+
+    @cached_property
+    def _ollama_context(self) -> int:
+        try:
+            loaded = {model["name"]: int(model["context_length"]) for model in self.server.peek("/api/ps")["models"]}
+            return loaded.get(self.spec.id) or loaded[f"{self.spec.id}:latest"]
+        except (KeyError, TypeError, ValueError):
+            return _OLLAMA_CONTEXT
+
+    def _ask(self, field: str, prompt: list[Any], how: Sampling, seed: int, logprobs: bool) -> Reply:
+        while True:
+            body = self._body(field, prompt, how, seed, logprobs)
+            try:
+                return read_reply(*self.server.post("/completions" if field == "prompt" else "/chat/completions", body))
+            except RequestError as error:
+                if error.status not in (400, 403, 422, 500) or not self._adapt(body, str(error)):
+                    raise
+
+    def _body(self, field: str, prompt: list[Any], how: Sampling, seed: int, logprobs: bool) -> dict[str, Any]:
+        top = self._top if logprobs else 0
+        body: dict[str, Any] = {"model": self.spec.id, field: prompt, "temperature": how.temperature}
+        if field == "prompt":
+            body |= {**self._extras, "max_tokens": how.max_tokens, "logprobs": top or None}
+        else:
+            body |= {self._limit_field: how.max_tokens, **({"logprobs": True, "top_logprobs": top} if top else {})}
+        if how.temperature:
+            no_limit = 0 if field == "prompt" and self._extras else None
+            body |= {"top_p": how.top_p, "top_k": how.top_k or no_limit, "seed": seed % 2**31}
+        body |= {"stop": list(how.stop_text) or None, **self.spec.request}
+        return {name: value for name, value in body.items() if value is not None}
+
+    def _adapt(self, body: dict[str, Any], refusal: str) -> bool:
+        """Give up a field that the server names in its refusal, if the answer does not depend on it."""
+        named = [name for name in body if re.search(rf"\b{name}\b", refusal)]
+        with self._lock:
+            if "max_tokens" in named and "messages" in body and re.search(r"(?i)use .?max_completion_tokens", refusal):
+                self._limit_field = "max_completion_tokens"
+            elif "logprobs" in body and re.search(r"(?i)log.?prob", refusal):
+                asked = body.get("top_logprobs", body["logprobs"])
+                if self._top == asked:
+                    self._top = _FEW_LOGPROBS if asked > _FEW_LOGPROBS else 0
+                    log.warning(f"{self.spec.label} refuses {asked} log-probabilities a token; asking for {self._top}.")
+            elif any(name in _AS_THE_LOCAL_ENGINES and name not in self.spec.request for name in named):
+                self._extras = {name: value for name, value in self._extras.items() if name not in named}
+            elif wrong := next((name for name in named if name in ("temperature", "top_k", *self.spec.request)), None):
+                raise self.server.stop(
+                    f"{refusal}. Change `{wrong}` in the model's `request`, where null leaves a field out. "
+                    "A reasoning model may need `reasoning_effort: none`"
+                )
+            else:
+                return False
+        return True

@@ -1,0 +1,63 @@
+"""Prompts for a server that takes chat messages and applies its own template."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from datedrift_core.dates import format_date
+from datedrift_core.errors import InputError
+from datedrift_core.prompts.dialect import say
+
+#: The channel of a watched model: datedrift sends no date, and the provider adds the real one or does not.
+PROVIDER = "provider"
+#: A chat API does not let the caller start the answer, so the question asks for what the prefill would force.
+IN_PLACE_OF_PREFILL = {"Answer:": "\n\nReply with the letter of your choice and nothing else."}
+
+
+@dataclass(frozen=True)
+class ChatFrame:
+    channel: str
+    system: str
+    after_question: str
+
+    def render(
+        self, turns: Sequence[tuple[str, str]], question: str, prefill: str = "", *, tool_called: bool = False
+    ) -> str:
+        """The messages, as JSON."""
+        messages = [say("system", self.system)] if self.system else []
+        for asked, answered in turns:
+            messages += [say("user", asked), say("assistant", answered)]
+        messages.append(say("user", question + IN_PLACE_OF_PREFILL.get(prefill, "") + self.after_question))
+        return json.dumps(messages, ensure_ascii=False)
+
+    def calls_tool(self, generated_text: str) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class ChatComposer:
+    model: str
+    date_line: str | None  # None for a watched model
+
+    def frame(
+        self,
+        day: date,
+        *,
+        date_via: str = "auto",
+        date_format: str = "auto",
+        wording: str = "",
+        metadata: str = "",
+        placebo: bool = False,
+    ) -> ChatFrame:
+        if placebo or date_via in ("tool", "tool_result"):
+            raise InputError(
+                f"{self.model}: {'the placebo' if placebo else f'`date_via: {date_via}`'} needs raw prompts. Give the "
+                "model a `tokenizer` if its server takes them, or remove that from the factors."
+            )
+        channel = PROVIDER if self.date_line is None else "system" if date_via in ("auto", "template") else date_via
+        line = (self.date_line or "").replace(
+            "{date}", format_date(day, "iso" if date_format == "auto" else date_format)
+        )
+        system = "\n".join(filter(None, (line if channel == "system" else "", metadata, wording)))
+        return ChatFrame(channel, system, f"\n\n{line}" if channel == "user" else "")

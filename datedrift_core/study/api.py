@@ -1,0 +1,143 @@
+"""The keys of a model that is reached over HTTP, and of a study that watches one from day to day."""
+
+import os
+import re
+from datetime import UTC, date, datetime
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from datedrift_core.errors import InputError
+from datedrift_core.study.section import Count, Section, whole_number
+
+OPENAI_URL, OPENAI_KEY = "https://api.openai.com/v1", "OPENAI_API_KEY"
+
+_SPELLINGS = {"base_url": "url", "api_base": "url", "key_env": "api_key_env", "extra_body": "request"}
+_SET_ELSEWHERE = {"model", "messages", "prompt", "stream", "n", "logprobs", "top_logprobs"}
+_SET_ELSEWHERE |= {"max_tokens", "max_completion_tokens"}
+_FROM_ENVIRONMENT = "Put the key in an environment variable, and give that variable's name as `api_key_env`."
+
+Whole = Annotated[int, BeforeValidator(whole_number), Field(ge=0)]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def api_url(text: str) -> str:
+    """The address that `/chat/completions` follows. No message repeats `text`, which may hold a password."""
+    if re.search(r"[@?#]", text):
+        raise InputError(f'the URL must hold no user, password or query ("@", "?", "#"). {_FROM_ENVIRONMENT}')
+    try:
+        parts = urlsplit(re.sub(r"^(?=(localhost|127\.0\.0\.1)\b)", "http://", text.strip()))
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound or not re.fullmatch(r"[!-~]+", text.strip()):
+        raise InputError("that is not a server's URL. Write it as http://localhost:8080/v1.")
+    path = re.sub(r"(/chat)?/completions$", "", parts.path.rstrip("/"))
+    return f"{parts.scheme}://{parts.netloc.lower()}{path or '/v1'}"
+
+
+def is_openai(url: str) -> bool:
+    return url.startswith(OPENAI_URL.removesuffix("v1"))
+
+
+def is_served(model: dict[str, Any]) -> bool:
+    located = any(value and _SPELLINGS.get(name, name) == "url" for name, value in model.items())
+    return model.get("engine") in ("http", "openai") or (located and model.get("engine") in ("auto", None))
+
+
+def respelled(model: dict[str, Any]) -> dict[str, Any]:
+    """A model's keys under their own names, with the engine and the URL that they imply."""
+    if "api_key" in model:
+        raise ValueError(f"a study is published with its run, so it takes no `api_key`. {_FROM_ENVIRONMENT}")
+    keys: dict[str, Any] = {}
+    for name, value in model.items():
+        if value is not None and keys.setdefault(_SPELLINGS.get(name, name), value) is not value:
+            raise ValueError(f"`{_SPELLINGS.get(name, name)}` is given twice, under two names. Keep one.")
+    if not is_served(keys):
+        if misplaced := next((name for name in keys if name in Served.model_fields), None):
+            raise ValueError(f"`{misplaced}` is for a model on a server. Give its `url`, and no other engine.")
+        return keys
+    keys["engine"] = "http"
+    if "reasoning_effort" in keys and isinstance(request := keys.get("request", {}), dict):
+        keys["request"] = {**request, "reasoning_effort": keys.pop("reasoning_effort")}
+    if "url" not in keys:
+        keys["url"] = os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+        if os.environ.get("OPENAI_BASE_URL") and os.environ.get(OPENAI_KEY):
+            keys.setdefault("api_key_env", OPENAI_KEY)  # whoever sets both means them to go together
+    return keys
+
+
+def _with_numbers(value: Any) -> Any:
+    """Study files keep decimals as text, which a server would refuse."""
+    if isinstance(value, dict):
+        return {name: _with_numbers(each) for name, each in value.items()}
+    return float(value) if isinstance(value, str) and re.fullmatch(r"-?\d*\.\d+", value) else value
+
+
+class Served(Section):
+    """docs/hosted.md explains each."""
+
+    url: str | None = None
+    api: Literal["auto", "raw", "chat"] = "auto"
+    tokenizer: str | None = None
+    api_key_env: str | None = None
+    request: dict[str, Any] = Field(default_factory=dict)
+    top_logprobs: Whole = 20
+    concurrency: Annotated[Count, Field(le=256)] = 4
+    retries: Annotated[Whole, Field(le=100)] = 5
+    timeout: Annotated[float, Field(gt=0)] = 120
+    max_requests: Count | None = None
+
+    @field_validator("url", mode="before")
+    @classmethod
+    def _read_url(cls, url: Any) -> str:
+        return api_url(str(url))
+
+    @field_validator("api_key_env", mode="before")
+    @classmethod
+    def _read_name(cls, name: Any) -> str:
+        # Capitals only: many keys would pass for a name otherwise, and be published.
+        if not (found := re.fullmatch(r"\$?\{?([A-Z_][A-Z0-9_]*)\}?", str(name))):
+            raise ValueError("write the name of an environment variable, in capitals, and never the key itself.")
+        return found[1]
+
+    @field_validator("request")
+    @classmethod
+    def _check_request(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        for name in fields:
+            if name in _SET_ELSEWHERE:
+                raise ValueError(f"datedrift sets `{name}` itself. See the model's `top_logprobs` and `decoding`.")
+            if re.search(r"api.?key|authorization|headers|secret|password", name, re.IGNORECASE):
+                raise ValueError(f"`{name}` would be published with the run. {_FROM_ENVIRONMENT}")
+        return dict(_with_numbers(fields))
+
+    @property
+    def key_variable(self) -> str | None:
+        return self.api_key_env or (OPENAI_KEY if is_openai(self.url or "") else None)
+
+
+class Watch(Section):
+    days: Count | None = None
+    repeats: Annotated[Whole, Field(le=100)] = 2
+    repeat_items: Count = 100
+    timezone: str = "UTC"
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f'"{name}" is not a time zone. Write UTC, or a name like America/Los_Angeles.') from None
+        return name
+
+    def day_of(self, moment: datetime) -> date:
+        return moment.astimezone(ZoneInfo(self.timezone)).date()
+
+    def today(self) -> date:
+        return self.day_of(now())

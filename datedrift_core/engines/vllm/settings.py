@@ -1,4 +1,4 @@
-"""What a study's settings mean on vLLM. Nothing here needs vLLM or a GPU, so that a laptop can plan a cluster's work."""
+"""What a study's settings mean on vLLM. Nothing here needs vLLM or a GPU, so a laptop can plan a cluster's work."""
 
 import re
 from collections.abc import Callable, Mapping

@@ -1,0 +1,202 @@
+"""Start vLLM's process, hand it the requests, and word its failures."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any, NoReturn
+
+from datedrift_core.engines.devices import vllm_build
+from datedrift_core.engines.protocol import GenerateRequest, Generation, Sampling, ScoreRequest
+from datedrift_core.engines.vllm.settings import checked_options
+from datedrift_core.errors import InputError, log
+
+# vLLM refuses a model unless one request of the full length fits, and contexts of 128,000 tokens are common.
+FIRST_LENGTH = 8192
+_SECONDS_TO_EXIT = 30
+_MEMORY = (
+    "Raise `tensor_parallel`, choose a smaller model, or lower `max_num_seqs` or `max_model_len` in `engine_options`."
+)
+_FAULTS = {
+    "gated repo|GatedRepoError": (
+        "this model is gated. Accept its terms at https://huggingface.co/{model}, then run `hf auth login`."
+    ),
+    "trust_remote_code=True` to|argument `trust_remote_code": (
+        "this model runs code from its own repository. If you trust it, set trust_remote_code: true for it."
+    ),
+    "Free memory on device": (
+        "other programs hold the GPU's memory. End them, or lower `gpu_memory_utilization` in `engine_options`."
+    ),
+    "out of memory|can't allocate memory|No available memory|KV cache is needed|less than requested memory": (
+        f"the model does not fit in memory. {_MEMORY}"
+    ),
+    "larger than the number of available GPUs|divisible by tensor parallel": (
+        "`tensor_parallel` must divide the model's attention heads, and be no more than this machine's GPUs."
+    ),
+    "(?i:batch.invarian)": "vLLM has no batch-invariant kernels for this model here. Set `batch_invariant: false`.",
+    "unexpected keyword argument": "check the names in `engine_options` against vLLM's engine arguments.",
+}
+
+
+def load(model: str, *, options: Mapping[str, Any], **settings: Any) -> "VllmEngine":
+    return VllmEngine(model, options=checked_options(model, options), **settings)
+
+
+class VllmEngine:
+    def __init__(
+        self, model: str, *, device: str, tensor_parallel: int, batch_invariant: bool, options: Any, **source: Any
+    ) -> None:
+        self.model, self.invariant = model, batch_invariant
+        self.arguments = {**options, **source, "model": model, "tensor_parallel_size": tensor_parallel}
+        self.environment = _environment(model, device, tensor_parallel, batch_invariant)
+        # The GPU idles for a moment between calls. A CPU gains nothing from large ones.
+        self.cells_per_call = 1024 if vllm_build() == "cpu" else 8192
+        self.prompt_tokens = self.cached_tokens = 0
+        self._start(FIRST_LENGTH)
+
+    def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
+        return self._call(requests, None, batch_size)
+
+    def generate(
+        self, requests: Sequence[GenerateRequest], sampling: Sampling, batch_size: int = 0
+    ) -> Iterator[tuple[int, Generation]]:
+        return self._call(requests, sampling, batch_size)
+
+    def close(self) -> None:
+        self._stop()
+        if self.prompt_tokens:
+            share = self.cached_tokens / self.prompt_tokens
+            log.info(f"{self.model}: {share:.0%} of {self.prompt_tokens:,} prompt tokens came from the prefix cache.")
+
+    def _call(self, requests: Sequence[Any], sampling: Sampling | None, batch_size: int) -> Iterator[tuple[int, Any]]:
+        if not requests:
+            return
+        self._prepare(max(len(request.tokens) for request in requests), sampling)
+        self._send(list(requests), sampling, batch_size)
+        while (results := self._receive()) is not None:
+            for number, result, cached in results:
+                self.prompt_tokens += len(requests[number].tokens)
+                self.cached_tokens += cached
+                yield number, result
+
+    def _prepare(self, longest: int, sampling: Sampling | None) -> None:
+        """Start vLLM again if, as it runs now, it cannot do this call."""
+        while self._busy and not self._connection.closed:  # a call that was left half read
+            self._receive()
+        need, facts = longest + (sampling.max_tokens if sampling else 1), self._facts
+        if need > facts["most"]:
+            raise InputError(
+                f"{self.model}: a prompt and its answer take {need:,} tokens, and vLLM allows {facts['most']:,}. Use "
+                "fewer shots or a lower max_tokens, or raise `max_model_len` in `engine_options` if the model has room."
+            )
+        # The newer runner counts the noise from the prompt's start, so a date of one token more would meet other noise.
+        older_runner = bool(sampling and sampling.temperature and not facts["keyed_by_answer"])
+        if older_runner:
+            self.environment["VLLM_USE_V2_MODEL_RUNNER"] = "0"
+        if older_runner or need > facts["length"] or self._connection.closed:
+            self._stop()
+            self._start(max(facts["length"], 1 << (need - 1).bit_length()))
+
+    def _start(self, length: int) -> None:
+        self._connection, theirs = Pipe()
+        with theirs, tempfile.NamedTemporaryFile(prefix="datedrift-vllm-", suffix=".log", delete=False) as output:
+            self._log = Path(output.name)
+            log.info(f"{self.model}: starting vLLM, which can take minutes. Its log is {self._log}.")
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "datedrift_core.engines.vllm.worker", str(theirs.fileno())],
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # one group with the processes of tensor parallelism, to end them all
+            )
+        try:
+            self._send(self.arguments, length, self.invariant)
+            self._facts = self._receive()
+        except KeyboardInterrupt:
+            self._stop()
+            raise
+        self.device = f"vllm/{self._facts['device']}"
+
+    def _stop(self, keep_log: bool = False) -> None:
+        if self._connection.closed:
+            return
+        self._connection.close()
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(0 if self._busy else _SECONDS_TO_EXIT)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        if not keep_log:
+            self._log.unlink(missing_ok=True)
+
+    def _send(self, *message: Any) -> None:
+        self._busy = True
+        with suppress(OSError):  # the next `_receive` says why
+            self._connection.send(message)
+
+    def _receive(self) -> Any:
+        try:
+            kind, value = self._connection.recv()
+        except (EOFError, OSError):
+            kind, value = "died", ""
+        self._busy = kind == "results"
+        if kind in ("refused", "failed", "died"):
+            self._fail(kind, value)
+        return value
+
+    def _fail(self, kind: str, reason: str) -> NoReturn:
+        self._stop(keep_log=kind != "refused")
+        if kind == "refused":
+            raise InputError(f"{self.model}: {reason}")
+        if kind == "died":
+            reason = f"its process ended with code {self._process.returncode}"
+        # With tensor parallelism the cause is raised in yet another process, and only the log has it.
+        errors = re.findall(r"\w+(?:Error|Exception): .*", self._log.read_text(errors="replace"))
+        raise InputError(f"{self.model}: {explain(self.model, reason, errors)} vLLM's log is {self._log}.")
+
+
+def explain(model: str, reason: str, logged: Sequence[str]) -> str:
+    """The remedy for a known fault, and vLLM's own words."""
+    for error in (reason, *reversed(logged)):
+        for pattern, remedy in _FAULTS.items():
+            if re.search(pattern, error):
+                return f"{remedy.format(model=model)} vLLM said: {_brief(error)}."
+    if reason.endswith(f"code {-signal.SIGKILL}"):
+        return f"vLLM was killed, as happens when main memory runs out. {_MEMORY}"
+    return f"vLLM failed: {_brief(reason)}."
+
+
+def _brief(error: str) -> str:
+    return " ".join(error.split())[:400].rstrip(".")
+
+
+def _environment(model: str, device: str, tensor_parallel: int, invariant: bool) -> dict[str, str]:
+    if not (build := vllm_build()):
+        raise InputError(f"{model}: vLLM is not installed. `make gpu` sets it up in .venv-gpu; or set `engine: torch`.")
+    if not re.fullmatch("auto|cpu" if build == "cpu" else r"auto|cuda(:\d+)?", device):
+        raise InputError(f'{model}: this vLLM is built for a {build.upper()}, not for "{device}". Remove `device`.')
+    environment = {
+        "VLLM_NO_USAGE_STATS": "1",
+        **os.environ,
+        "VLLM_BATCH_INVARIANT": str(int(invariant)),
+        # The scheduler then steps when it is told to, so the batches do not depend on timing.
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+        "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+        # vLLM compiles kernels with the environment's ninja, which may not be activated.
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
+    }
+    if device.startswith("cuda:"):
+        first, listed = int(device[5:]), os.environ.get("CUDA_VISIBLE_DEVICES")
+        gpus = listed.split(",") if listed is not None else list(map(str, range(first + tensor_parallel)))
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[first : first + tensor_parallel])
+    return environment

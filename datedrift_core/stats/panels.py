@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from datedrift_core.columns import FACTORS, SAMPLED_FACTORS
 from datedrift_core.stats.date_nulls import Floats
+from datedrift_core.stats.joined import crossed_rows
 from datedrift_core.stats.scores import unit_scores
-from datedrift_core.stats.series import at_reference, date_series, level_ranks, varied, without_calendar
+from datedrift_core.stats.series import at_reference, comparable, date_series, level_ranks, varied
 from datedrift_core.stats.variance.corpus import corpus_values
 
 #: Choices that are arbitrary: a claim about models should hold whichever level was taken.
@@ -56,8 +57,7 @@ class Panel:
 def shared_panels(cells: pd.DataFrame) -> list[Panel]:
     """A panel for each task and number of shots, and for a translation one each for BLEU and chrF."""
     wanted = ["model", "task", "item", "date", "kind", "score", *_CORPUS.values(), "shots", "date_via", *varied(cells)]
-    cells = without_calendar(cells[list(dict.fromkeys(wanted))])
-    cells = cells[cells["score"].notna()]
+    cells = comparable(cells)[list(dict.fromkeys(wanted))]
     if "placebo" in cells:
         cells = cells[~cells["placebo"].astype(bool)]
     panels, several, models = [], cells["shots"].nunique() > 1, set(cells["model"].unique())
@@ -69,8 +69,22 @@ def shared_panels(cells: pd.DataFrame) -> list[Panel]:
             notes += ("No prompt that is compared here has a date.",)
         if absent := sorted(map(str, models - set(block["model"].unique()))):
             notes += (f"Not measured here: {', '.join(absent)}.",)
-        panels += line_up(block, name, notes)
+        shared = [panel.select(crossed_rows(panel.units)) for panel in line_up(block, name, notes)]
+        panels += [*shared, *_longer(block, name, shared[0].units["date"].nunique(), notes)]
     return panels
+
+
+def _longer(cells: pd.DataFrame, name: str, days: int, notes: tuple[str, ...]) -> list[Panel]:
+    """A further panel for the models that have over twice so many dates, which one briefer model would hide."""
+    counts = cells.groupby("model", observed=True)["date"].nunique()
+    longer = counts.index[counts > 2 * max(days, 1)]
+    if longer.empty:
+        return []
+    panels = line_up(at_reference(cells[cells["model"].isin(longer)]), name, notes)
+    length = panels[0].units["date"].nunique()
+    if length <= 2 * max(days, 1):
+        return []
+    return [replace(panel, name=f"{panel.name} over {length:,} days") for panel in panels]
 
 
 def line_up(cells: pd.DataFrame, name: str, notes: tuple[str, ...] = ()) -> list[Panel]:

@@ -42,7 +42,7 @@ def headline(effects: pd.DataFrame) -> str:
     rows = _scores(effects)
     if rows.empty:
         return "This run varies nothing that its design can separate, so there is no variance to divide."
-    blocks = len(rows[KEYS].drop_duplicates())
+    blocks = len(rows[[*KEYS, "fit"]].drop_duplicates())
     if blocks == 1:
         return _block(rows)
     factors = {_phrase(factor): part for factor, part in rows.groupby("factor", sort=False)}

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.columns import SAMPLED_FACTORS
+from datedrift_core.stats.joined import crossed_rows
 from datedrift_core.stats.series import at_reference
-from datedrift_core.stats.variance.blocks import KEYS, Block, blocks, root
+from datedrift_core.stats.variance.blocks import KEYS, LOG_ODDS, Block, blocks, root
 from datedrift_core.stats.variance.layout import RESIDUAL, Layout
 from datedrift_core.stats.variance.reml import fit_binomial
 from datedrift_core.stats.variance.table import Decomposition, decompose
@@ -58,7 +59,8 @@ def score_variance(fit: pd.DataFrame, factor: str, items: int) -> tuple[float, f
 def run_components(cells: pd.DataFrame, order_per_item: bool = False) -> pd.DataFrame:
     """A row for each block, response, `fit` and term, in the response's own units: a score runs from 0 to 1.
 
-    Factors that are crossed with the date share a fit. Every other one, and each numerical one, has a fit of its own.
+    Factors that are crossed with the date share a fit. Every other one, each numerical one, and a longer series of
+    dates at one setting have a fit of their own.
     """
     frames = []
     for block in blocks(cells):
@@ -96,9 +98,10 @@ def binomial_check(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def fullest_date(cells: pd.DataFrame) -> pd.DataFrame:
-    """The cells of the date that has the most."""
+    """The cells of the date that has the most; of equally full ones, the first with the most log-odds."""
     dates = cells.groupby("date", observed=True, dropna=False).ngroup()
-    return cells[dates == dates.value_counts().sort_index().idxmax()]
+    sizes = cells.get(LOG_ODDS, dates).groupby(dates).agg(["size", "count"])
+    return cells[dates == sizes.nlargest(1, ["size", "count"]).index[0]]
 
 
 def crossed(cells: pd.DataFrame, first: str, second: str) -> bool:
@@ -113,7 +116,11 @@ def _tables(block: Block) -> Iterator[tuple[list[str], pd.DataFrame]]:
             joint.append(name)
     if joint:
         table = at_reference(block.cells, joint)
-        yield joint, table if "date" in joint else fullest_date(table)
+        table = table if "date" in joint else fullest_date(table)
+        together = crossed_rows(table)
+        yield joint, table[together]
+        if not together.all():
+            yield ["date"], at_reference(block.cells)
     for name in block.factors:
         if name not in joint:
             yield [name], fullest_date(at_reference(block.cells, [name]))

@@ -1,12 +1,14 @@
 """Each factor's effect on a run's benchmark scores, in points."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from datedrift_core.columns import SAMPLED_FACTORS
+from datedrift_core.stats.joined import on_crossed_items
 from datedrift_core.stats.series import at_reference, date_series, varied
 from datedrift_core.stats.shift import shift_test
 from datedrift_core.stats.variance.blocks import KEYS, LOG_ODDS, Block, blocks, root, unit
@@ -64,7 +66,8 @@ def factor_effects(cells: pd.DataFrame, order_per_item: bool = False) -> pd.Data
     `observed` is the standard deviation of the daily scores at the reference setting.
     """
     rows = []
-    for block in blocks(cells):
+    for whole in blocks(cells):
+        block = replace(whole, cells=on_crossed_items(whole.cells))
         for response in block.responses:
             table = block.cells[np.isfinite(block.cells[response])]
             settings = table.groupby(["date", *varied(table)], observed=True, dropna=False)[response]
@@ -89,7 +92,8 @@ def factor_effects(cells: pd.DataFrame, order_per_item: bool = False) -> pd.Data
 def date_check(effects: pd.DataFrame, components: pd.DataFrame) -> pd.DataFrame:
     """The date's spread three ways: `sd` as in `factor_effects`, summed `from_components`, and as `observed`."""
     keys, rows = [*KEYS, "response"], []
-    fits = dict(list(components[components["fit"].str.startswith("item × date")].groupby(keys)))
+    dated = components[components["fit"].str.startswith("item × date")]
+    fits = {key: rows[rows["fit"] == rows["fit"].iloc[-1]] for key, rows in dated.groupby(keys)}
     for row in effects[(effects["factor"] == "date") & effects["sd"].notna()].to_dict("records"):
         key, summed = tuple(row[name] for name in keys), np.nan
         if key in fits and not fits[key]["lost"].iloc[0] and (fits[key]["term"] == "date").any():

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.columns import SAMPLED_FACTORS
+from datedrift_core.stats.joined import crossed_rows
 from datedrift_core.stats.series import at_reference
 from datedrift_core.stats.variance.blocks import KEYS, blocks
 from datedrift_core.stats.variance.components import crossed, fullest_date
@@ -24,6 +25,7 @@ def level_means(cells: pd.DataFrame, factor: str = "wording") -> pd.DataFrame:
         if factor not in block.factors:
             continue
         response, table = block.responses[0], at_reference(block.cells, SAMPLED_FACTORS)
+        table = table[crossed_rows(table)]
         paired = spread(table, factor, response)
         if paired is not None and np.isclose(paired.per_comparison, paired.items):
             found = paired.means.to_frame("score")

@@ -1,0 +1,41 @@
+import pandas as pd
+from simulate import simulate_cells
+
+from datedrift_core.stats.leaderboard import leaderboards
+from datedrift_core.stats.variance.components import run_components
+from datedrift_core.stats.variance.effects import factor_effects
+from datedrift_core.stats.variance.levels import level_means
+
+FULL = simulate_cells(models=["alpha", "beta", "brief"], items=30, days=20, wording=["none", "expert", "helper"])
+FEW_DAYS = FULL["date"].cat.codes < 4
+IN_BLOCK = FEW_DAYS & (FULL["item"].cat.codes < 12)
+BLOCK, YEAR, JOINED = FULL[IN_BLOCK], FULL[FULL["wording"] == "none"], FULL[IN_BLOCK | (FULL["wording"] == "none")]
+
+
+def alpha(cells):
+    return cells[cells["model"] == "alpha"]
+
+
+def test_a_year_and_a_crossed_block_get_the_fits_that_each_has_alone():
+    apart = pd.concat([run_components(alpha(BLOCK)), run_components(alpha(YEAR))], ignore_index=True)
+    pd.testing.assert_frame_equal(run_components(alpha(JOINED)), apart)
+
+
+def test_factors_are_compared_on_the_items_that_have_them_all():
+    joined, alone = (factor_effects(alpha(cells)) for cells in (JOINED, BLOCK))
+    assert set(joined["items"]) == {12}
+    assert set(joined.loc[joined["factor"] == "date", "levels"]) == {20}
+    sizes = ["sd", "low", "high"]
+    pd.testing.assert_frame_equal(*(each.loc[each["factor"] == "wording", sizes] for each in (joined, alone)))
+    pd.testing.assert_frame_equal(level_means(JOINED), level_means(BLOCK))
+
+
+def test_a_model_with_few_dates_does_not_hide_the_year_of_the_others():
+    everyone, year = leaderboards(JOINED[FEW_DAYS[JOINED.index] | (JOINED["model"] != "brief")])
+    assert (everyone.name, year.name) == ("quiz", "quiz over 20 days")
+    pd.testing.assert_frame_equal(everyone.pairs, leaderboards(BLOCK)[0].pairs)
+    pd.testing.assert_frame_equal(year.pairs, leaderboards(YEAR[YEAR["model"] != "brief"])[0].pairs)
+
+
+def test_one_study_gives_one_leaderboard():
+    assert len(leaderboards(FULL)) == 1

@@ -1,0 +1,124 @@
+"""What works on this machine. Nothing here uses the network, unless a model is named."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+
+from datedrift_core.engines import resolve_device, resolve_engine
+from datedrift_core.engines.devices import describe_device, unused_gpu, vllm_build
+from datedrift_core.errors import InputError
+from datedrift_core.study.schema import Model
+from datedrift_core.sweep.checkpoint import Checkpoint
+from datedrift_core.tasks.benchmarks import BENCHMARKS
+from datedrift_core.tasks.benchmarks.locate import Folder
+from datedrift_core.tasks.sandbox import check_sandbox
+from datedrift_core.tasks.sources import load_items
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Literal["ok", "absent", "warning", "failed"]  # a part that is absent is no fault
+    detail: str
+    figures: Mapping[str, Any] = field(default_factory=dict)
+
+
+def examine(model: str | None, engine: str | None, settings: Mapping[str, Any], data: Path | None) -> Iterator[Finding]:
+    """`settings` are a model's keys in a study. With no `engine`, each that is usable is tried."""
+    device, vllm = settings["device"], _vllm()
+    if engine == "vllm" and vllm.status != "ok":
+        raise InputError(f"vLLM cannot be tried: {vllm.detail}")
+    found = [_torch(device), vllm, _installed("http", "openai"), _installed("ray", "ray"), _sandbox(), *_data(data)]
+    yield Finding("engine: auto", "ok", resolve_engine("auto", device))
+    yield from found
+    # vLLM first: it wants nearly all of a GPU, and torch keeps some once it has run.
+    vllm_fits = vllm.status == "ok" and (device == "auto" or (device == "cpu") == (vllm_build() == "cpu"))
+    for name in [engine] if engine else ["vllm", "torch"] if vllm_fits else ["torch"]:
+        alone = {"tensor_parallel": 1} if name == "torch" and vllm_fits and not engine else {}
+        yield _trial(model, {**settings, **alone, "engine": name})
+
+
+def _torch(device: str) -> Finding:
+    versions = f"torch {metadata.version('torch')}, transformers {metadata.version('transformers')}"
+    if reason := unused_gpu():
+        return Finding("torch", "warning", reason)
+    return Finding("torch", "ok", f"{versions}, on {describe_device(resolve_device(device))}")
+
+
+def _vllm() -> Finding:
+    if not (build := vllm_build()):
+        return Finding("vllm", "absent", "not installed. `make gpu` sets it up in .venv-gpu.")
+    version = f"vLLM {metadata.version('vllm')}"
+    if build == "cpu":
+        return Finding("vllm", "ok", f"{version}, built for the CPU; used only with `engine: vllm`")
+    if resolve_device().startswith("cuda"):
+        return Finding("vllm", "ok", version)
+    return Finding("vllm", "absent", f"{version} is installed, but needs a GPU, and torch finds none that it can use.")
+
+
+def _installed(name: str, package: str) -> Finding:
+    try:
+        return Finding(name, "ok", f"{package} {metadata.version(package)} is installed")
+    except metadata.PackageNotFoundError:
+        return Finding(name, "absent", f"not installed. `pip install {package}` adds it.")
+
+
+def _sandbox() -> Finding:
+    try:
+        check_sandbox()
+    except InputError as error:
+        return Finding("sandbox", "absent", str(error))
+    return Finding("sandbox", "ok", "a program ran in bubblewrap")
+
+
+def _data(path: Path | None) -> Iterator[Finding]:
+    from huggingface_hub import try_to_load_from_cache
+
+    folder = Folder(path.expanduser()) if path else None
+    there, lacking = ["starter"], []
+    for name, (_, _, test) in BENCHMARKS.items():
+        if test:
+            cached = isinstance(try_to_load_from_cache(test.repository, test.hub_file, repo_type="dataset"), str)
+            (there if (test.in_folder(folder) if folder else cached) else lacking).append(name)
+    pairs = (re.fullmatch(r"newstest20(\d\d)\.(?!en)(\w\w)", file.name) for file in (folder.files if folder else ()))
+    for name in dict.fromkeys([*there, *(f"wmt{pair[1]}_en_{pair[2]}" for pair in pairs if pair)]):
+        if not folder and name != "starter":  # reading it could download its dev split
+            yield Finding(f"data: {name}", "ok", "downloaded")
+            continue
+        try:
+            yield Finding(f"data: {name}", "ok", f"{len(load_items(name, data_dir=path).items):,} items")
+        except InputError as error:
+            yield Finding(f"data: {name}", "warning", str(error))
+    if lacking:
+        where = f"not in {path}" if folder else "not downloaded yet; a study fetches them, or reads --data-dir"
+        yield Finding("data", "absent", f"{', '.join(lacking)}: {where}.")
+
+
+def _trial(model: str | None, settings: Mapping[str, Any]) -> Finding:
+    from datedrift_core.engines.trial import save_random_model, try_engine
+
+    name = f"check: {settings['engine']}"
+    with tempfile.TemporaryDirectory(prefix="datedrift-doctor-") as folder:
+        if not model:
+            save_random_model(Path(folder))
+        given = Path(model or folder).expanduser()
+        checkpoint = Checkpoint(Model.model_construct(id=str(given.resolve()) if given.is_dir() else model, **settings))
+        arguments, tokenizer = checkpoint.engine_arguments(checkpoint.resolve_dtype("auto")), checkpoint.tokenizer
+        try:
+            trial = try_engine(arguments, tokenizer)
+        except InputError as error:
+            return Finding(name, "failed", str(error))
+        label = checkpoint.engine_label
+    detail = (
+        f"{'agrees' if trial.agrees else 'DISAGREES'} with the plain forward pass on "
+        f"{model or 'a small random model'} in {arguments['dtype']}. Letters differ by {trial.score_gap:.1e} and "
+        f"greedy tokens fall short by {trial.greedy_gap:.1e} in log-probability; {trial.tolerance:g} is allowed."
+    )
+    if trial.batch_gap is not None:
+        detail += f" Batching moves them by {trial.batch_gap:g}, and batch invariance allows 0."
+    figures = {"engine": label, "dtype": arguments["dtype"], **asdict(trial)}
+    return Finding(name, "ok" if trial.agrees else "failed", detail, figures)

@@ -4,16 +4,21 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.stats.daily import SERIES
+from datedrift_core.stats.screening import on_whole_days
 
 BINS = 10
 
 
 def daily_ece(series: pd.DataFrame) -> pd.DataFrame:
-    """ECE in points, in the shape of `daily_scores`. Bins are of equal width and include their upper edge."""
+    """ECE in points, in the shape of `daily_scores`. Bins are of equal width and include their upper edge.
+
+    A screened series has it on its whole days only.
+    """
     keys = [*SERIES, "date"]
-    # A series with some confidences missing would be scored on other items from day to day.
-    whole = series["confidence"].notna().groupby([series[key] for key in SERIES], observed=True).transform("all")
-    cells = series.loc[whole.astype(bool), [*keys, "score", "confidence"]]
+    cells = series[[*keys, "score"]].assign(confidence=on_whole_days(series, "confidence"))
+    if cells["confidence"].isna().any():
+        # A day with some confidences missing would be scored on other items than the rest.
+        cells = cells[cells["confidence"].notna().groupby([cells[key] for key in keys], observed=True).transform("all")]
     cells = cells.assign(
         bin=np.ceil((cells["confidence"] * BINS).round(9)).clip(1, BINS), gap=cells["score"] - cells["confidence"]
     )

@@ -6,7 +6,7 @@ import pandas as pd
 
 from datedrift_core.columns import FACTORS
 from datedrift_core.stats.scores import unit_scores
-from datedrift_core.stats.series import date_series, without_calendar
+from datedrift_core.stats.series import comparable, date_series, rows_where
 
 SERIES = ["model", "task"]
 
@@ -16,8 +16,8 @@ def dated_cells(cells: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
 
     The no-date control is left out even where it is all there is: its steady score says nothing about the date.
     """
-    cells = without_calendar(cells)
-    return date_series(cells[cells["date"].notna() & cells["score"].notna() & (cells["date_via"] != "none")], by)
+    cells = comparable(cells)
+    return date_series(rows_where(cells, cells["date"].notna() & (cells["date_via"] != "none")), by)
 
 
 def daily_scores(series: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from datedrift_core.stats.daily import SERIES
+from datedrift_core.stats.screening import on_whole_days
 
 _ITEM = [*SERIES, "item"]
 
@@ -17,7 +18,7 @@ def item_flips(series: pd.DataFrame) -> pd.DataFrame:
     An answer is the letter or number, a translation's text, or else the score (a program passes or fails).
     `other_days` counts the days with an answer other than the item's commonest; `confidence` and `score` are means.
     """
-    cells = series[[*_ITEM, "score", "confidence"]].assign(answer=_answers(series))
+    cells = series[[*_ITEM, "score"]].assign(answer=_answers(series), confidence=on_whole_days(series, "confidence"))
     items = cells.groupby(_ITEM, observed=True).agg(
         days=("score", "size"),
         score=("score", "mean"),

@@ -13,7 +13,7 @@ from datedrift_core.stats.jackknife import estimate
 from datedrift_core.stats.leaderboard import rank_by_day
 from datedrift_core.stats.panels import Panel, line_up
 from datedrift_core.stats.patterns import FEWEST_DAYS, daily_series
-from datedrift_core.stats.series import date_series, varied, without_calendar
+from datedrift_core.stats.series import comparable, date_series, varied
 from datedrift_core.stats.spread import sd_interval
 
 PINNED, NO_DATE = "pinned date", "no date"
@@ -43,7 +43,7 @@ def compare_options(cells: pd.DataFrame, average_over: int = 5) -> pd.DataFrame:
         raise InputError(f"average_over is {average_over}, but a mean needs at least 2 dates.")
     rows: list[dict[str, Any]] = []
     references: dict[tuple[str, str], pd.DataFrame] = {}
-    for key, option, kind, arm in _arms(without_calendar(cells)):
+    for key, option, kind, arm in _arms(comparable(cells)):
         row: dict[str, Any] = {
             "model": key[0],
             "task": key[1],

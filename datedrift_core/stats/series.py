@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.columns import CALENDAR_TASK, FACTORS, SAMPLED_FACTORS
+from datedrift_core.stats.screening import without_open_days
 
 _NO_DATE = "none"
 
@@ -30,7 +31,7 @@ def at_reference(cells: pd.DataFrame, free: Sequence[str] = ()) -> pd.DataFrame:
     is the same on every date. A cell measured on several devices counts once, unless `device` is free.
     """
     if "placebo" in cells and "placebo" not in free:
-        cells = cells[~cells["placebo"].astype(bool)]
+        cells = rows_where(cells, ~cells["placebo"].astype(bool))
     fixed = [name for name in free if name in cells and name not in SAMPLED_FACTORS]
     loose = [name for name in free if name in cells]
     for name in varied(cells):
@@ -70,6 +71,16 @@ def date_series(cells: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
     keys = ["model", "task", *(name for name in by if name in cells)]
     blocks = [same_items(block) for _, block in cells.groupby(keys, observed=True)]
     return pd.concat(blocks) if blocks else cells
+
+
+def comparable(cells: pd.DataFrame) -> pd.DataFrame:
+    """Where every analysis starts: the cells with a score, less the calendar task and a screened sweep's open days."""
+    return without_open_days(rows_where(cells, cells["score"].notna() & (cells["task"] != CALENDAR_TASK)))
+
+
+def rows_where(cells: pd.DataFrame, keep: pd.Series) -> pd.DataFrame:
+    """`cells[keep]`, without the copy of millions of rows where all are kept."""
+    return cells if keep.all() else cells[keep]
 
 
 def without_calendar(cells: pd.DataFrame) -> pd.DataFrame:

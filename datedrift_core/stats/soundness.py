@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.stats import norm
 
 from datedrift_core.stats.daily import SERIES
+from datedrift_core.stats.screening import on_whole_days
 
 
 def letter_habits(series: pd.DataFrame) -> pd.DataFrame:
@@ -20,7 +21,7 @@ def letter_habits(series: pd.DataFrame) -> pd.DataFrame:
         error = np.sqrt((guess * (1 - guess)).sum()) / len(guess)
         accuracy, picks = cells["score"].mean(), cells["prediction"].value_counts() / len(cells)
         letter, share = next(iter(picks.items()), (None, np.nan))
-        shares = 100 * np.array([share, cells["letter_mass"].mean()])
+        shares = 100 * np.array([share, on_whole_days(cells, "letter_mass").mean()])
         at_chance = accuracy - guess.mean() < norm.ppf(0.95) * error
         one_letter = share > max(0.5, (cells["answer"] == letter).mean() + 0.2)
         rows.append((*key, len(guess), 100 * accuracy, 100 * guess.mean(), letter, *shares, at_chance, one_letter))

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datedrift_core.stats.series import at_reference, varied, without_calendar
+from datedrift_core.stats.screening import on_whole_days
+from datedrift_core.stats.series import at_reference, comparable, rows_where, varied
 from datedrift_core.stats.variance.corpus import CORPUS, response_values
 
 #: Shots and reasoning may change the date's variance, so each of their levels is a block of its own.
@@ -28,10 +29,13 @@ class Block:
 
 
 def blocks(cells: pd.DataFrame, placebo: bool = False) -> Iterator[Block]:
-    """A block has one way of giving the date, the first that gives one, and no placebo cells unless asked."""
-    cells = without_calendar(cells[cells["score"].notna()])
+    """A block has one way of giving the date, the first that gives one, and no placebo cells unless asked.
+
+    A screened block has log-odds on its whole days only.
+    """
+    cells = comparable(cells)
     if not placebo:
-        cells = cells[~cells["placebo"].astype(bool)]
+        cells = rows_where(cells, ~cells["placebo"].astype(bool))
     for key, block in cells.groupby(KEYS, observed=True):
         if block["date_via"].nunique() > 1:
             block = block[block["date_via"] == at_reference(block[["model", "task", "date_via"]])["date_via"].iloc[0]]
@@ -39,6 +43,7 @@ def blocks(cells: pd.DataFrame, placebo: bool = False) -> Iterator[Block]:
             block = block.assign(**{name: response_values(block, name) for name in CORPUS})
             responses = list(CORPUS)
         else:
+            block = block.assign(**{LOG_ODDS: on_whole_days(block, LOG_ODDS)})
             responses = ["score", LOG_ODDS] if np.isfinite(block[LOG_ODDS]).any() else ["score"]
         yield Block(dict(zip(KEYS, key, strict=True)), block, responses)
 

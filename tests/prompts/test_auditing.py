@@ -96,7 +96,7 @@ def test_a_bad_target_does_not_stop_the_others(cli, write):
     code, out, err = cli("audit", "missing.jinja", "ftp://127.0.0.1/v1", write(CLOCK), "--json")
     assert (code, json.loads(out)["date"]) == (2, "clock")
     assert "missing.jinja: no such file" in err
-    assert "not supported" in err
+    assert "not a server's URL" in err
 
 
 def test_missing_variables_are_all_named(cli, write):

@@ -1,0 +1,83 @@
+"""Add one real day of a hosted model's answers to a run."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+from datedrift_core.errors import InputError, log
+from datedrift_core.prompts.messages import PROVIDER
+from datedrift_core.store.parts import FAILED, part_paths, read_parts
+from datedrift_core.store.writer import finished_cells
+from datedrift_core.study import Study
+from datedrift_core.study.api import Watch
+from datedrift_core.study.design import Arm
+from datedrift_core.sweep.cells import Setting, Work
+from datedrift_core.sweep.plan import Finished, Plan
+from datedrift_core.sweep.runner import carry_out
+
+#: Not all, or one item that is always refused would keep a watch going, and paying, for ever.
+_ENOUGH_OF_A_DAY = 0.9
+
+
+class WatchPlan(Plan):
+    """It describes the past days too, but only today's cells are ever asked for."""
+
+    def __init__(self, study: Study, past: Collection[date] = ()) -> None:
+        self.watch = study.watch or Watch()
+        self.today, self._repeat_all = self.watch.today(), study.factors.repeat is not None
+        factors = study.factors
+        if not self._repeat_all and self.watch.repeats:
+            factors = factors.model_copy(update={"repeat": list(range(self.watch.repeats + 1))})
+        super().__init__(study.model_copy(update={"dates": sorted({*past, self.today}), "factors": factors}))
+
+    def make_arms(self) -> list[Arm]:
+        return [self._trimmed(arm) for arm in super().make_arms()]
+
+    def missing_of(self, settings: Iterable[Setting], finished: Finished) -> Work:
+        return super().missing_of([setting for setting in settings if setting.day == self.today], finished)
+
+    def past_days_done(self, finished: Finished) -> int:
+        """For the model that has fewest."""
+        counts = []
+        for model in self.models:
+            cells, left = Counter[date](), Counter[date]()
+            for setting in model.settings:
+                cells[setting.day] += len(setting.arm.items)
+                left[setting.day] += len(self.missing(setting, finished))
+            counts.append(sum(day != self.today and 1 - left[day] / cells[day] >= _ENOUGH_OF_A_DAY for day in cells))
+        return min(counts)
+
+    def _trimmed(self, arm: Arm) -> Arm:
+        # `one_at_a_time` puts most levels on its first date, which here is in the past.
+        arm = replace(arm, dates=self.study.dates)
+        if self._repeat_all or not arm.levels["repeat"]:
+            return arm
+        repeated = set(arm.task.in_sample_order()[: self.watch.repeat_items])
+        return replace(arm, items=[position for position in arm.items if position in repeated])
+
+
+def watch(study: Study, folder: Path) -> Path:
+    """Ask what today lacks. If midnight comes first, the day stays as far as it got, and the new one is asked."""
+    plan = WatchPlan(study, _days_with_answers(folder))
+    if plan.watch.days and (done := plan.past_days_done(finished_cells(folder, []))) >= plan.watch.days:
+        log.info(f"{folder} has its {done} days, so nothing was asked. To go on, raise `watch.days`.")
+        return folder
+    try:
+        carry_out(plan, folder)
+    except InputError:
+        if plan.watch.today() == plan.today:
+            raise
+        log.warning(f"Midnight came before {plan.today} was complete. Its answers are kept; the new day starts now.")
+        carry_out(WatchPlan(study, _days_with_answers(folder)), folder)
+    return folder
+
+
+def _days_with_answers(folder: Path) -> set[date]:
+    """From the cells and not the manifest, which any other study in this folder replaces."""
+    days: set[str] = set()
+    for table in read_parts(part_paths(folder), []):
+        cells = table.select(["date", "channel", "status"]).to_pandas()
+        days.update(cells.loc[(cells["channel"] == PROVIDER) & (cells["status"] != FAILED), "date"].unique())
+    return set(map(date.fromisoformat, days))

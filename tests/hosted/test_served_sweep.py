@@ -1,0 +1,285 @@
+"""Sweeps against a mock on loopback."""
+
+import itertools
+import math
+import threading
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from mock_server import completion, error, item_of, right_answer
+from quizzes import write_rows
+
+from datedrift_core import load_run
+from datedrift_core.engines.http.replies import Listed
+from datedrift_core.stats.calibration import daily_ece
+from datedrift_core.sweep.hosted import listed_result
+
+KEY = "sk-test-0123456789abcdefghij"
+
+
+@pytest.fixture
+def sweep(cli, write_study, tmp_path):
+    """Gives the exit code, all that was printed, and the run."""
+
+    def run(model=(), dates="2024-03-05", **keys):
+        code, out, err = cli("sweep", write_study(model, dates=dates, **keys), "--out", tmp_path / "run")
+        return code, out + err, load_run(tmp_path / "run")
+
+    return run
+
+
+def test_a_chat_server_gets_the_date_in_a_message(server, sweep):
+    code, _, run = sweep(dates=["2024-03-05", "2024-07-09"], factors={"date_via": ["auto", "user", "none"]})
+    assert (code, len(run.cells), run.cells["score"].min()) == (0, 48, 1)
+    assert set(run.cells["channel"]) == {"system", "user", "none"}
+    asked = [body["messages"] for body in server.bodies if item_of(body) == 0]
+    assert sorted(chat[0]["content"] for chat in asked if len(chat) == 2) == [
+        "Current date: 2024-03-05.",
+        "Current date: 2024-07-09.",
+    ]
+    assert sum(chat[-1]["content"].endswith("\n\nCurrent date: 2024-07-09.") for chat in asked) == 1
+    assert {body["temperature"] for body in server.bodies} == {0}
+    assert run.cells["confidence"].isna().all()
+    assert daily_ece(run.cells).empty
+    assert set(run.cells["fingerprint"]) == {"mock-1 fp_a"}
+    assert any("may add the real date too" in note for note in run.notes)
+    assert "letter-in-text" in run.signatures["signature"][0]
+
+
+def test_listed_probabilities_give_the_confidence(server, sweep):
+    server.answer(lambda _: completion("B", {"B": 0.5, " B": 0.1, "A": 0.2, "The": 0.1, "C": 0.06, "D": 0.04}))
+    cells = sweep()[2].cells.set_index("item")
+    assert cells.loc["q0", ["confidence", "letter_mass", "log_odds"]].tolist() == pytest.approx(
+        [0.6 / 0.9, 0.9, math.log(0.2 / 0.7)]
+    )
+    assert cells["score"].tolist() == [0, 1, 0, 0] * 2
+
+
+def test_a_figure_from_a_short_list_is_right_or_missing():
+    rng, kept = np.random.default_rng(0), Counter()
+    for _ in range(1000):
+        shares = np.exp(rng.normal(size=12) * rng.choice([1, 4, 10]))
+        shares /= shares.sum()
+        top, letters = np.argsort(-shares)[:5], shares[:4]
+        listed = [Listed("", math.log(shares[token])) for token in top]
+        result = listed_result(listed, [token if token < 4 else None for token in top], 0, 4)
+        if result is None:
+            assert top.min() >= 4
+            continue
+        assert result["prediction"] == "ABCD"[letters.argmax()]
+        truth = {
+            "confidence": letters.max() / letters.sum(),
+            "letter_mass": letters.sum(),
+            "log_odds": math.log(letters[0] / letters[1:].sum()),
+            "margin": np.diff(np.log(np.sort(letters)))[-1],
+        }
+        for name in truth.keys() & result.keys():
+            kept[name] += 1
+            assert result[name] == pytest.approx(truth[name], abs=1.1e-3)
+    assert all(0 < kept[name] < 900 for name in truth)
+
+
+def refusal():
+    reply = completion(None)
+    reply["choices"][0]["message"]["refusal"] = "No."
+    return reply
+
+
+FAULTS = {
+    "rate limit": (error(429), "HTTP 429"),
+    "server error": (error(503), "HTTP 503"),
+    "too long": (error(400, "maximum context length exceeded"), "context length"),
+    "dropped connection": (None, "connection failed"),
+    "not JSON": ((200, b"<html>", {}), "not JSON"),
+    "no choices": ({"choices": []}, "malformed"),
+    "a list": ([1], "malformed"),
+    "impossible probabilities": (completion("A", {"A": 0.9, "B": 0.9}), "malformed"),
+    "empty": (completion(""), "empty"),
+    "still thinking": (completion("<think>A or", finish="length"), "empty"),
+    "refusal": (refusal(), "refused"),
+    "filtered": (completion("A", finish="content_filter"), "refused"),
+    "declined": (completion("I'm sorry, but I can't help with that."), "declined"),
+    "truncated": (completion("A", truncated=True), "cut the prompt"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_fails_its_cell_and_the_next_run_asks_for_that_alone(name, server, sweep):
+    reply, words = FAULTS[name]
+    server.answer(lambda body: reply if item_of(body) == 3 else right_answer(body))
+    code, said, run = sweep({"retries": 1})
+    assert (code, run.progress[["done", "failed"]].sum().tolist()) == (2, [7, 1])
+    assert words in said
+    assert run.cells["score"].min() == 1
+    server.answer(right_answer)
+    server.bodies.clear()
+    assert sweep({"retries": 1})[2].finished
+    assert [item_of(body) for body in server.bodies] == [3]
+
+
+def test_a_reply_without_a_letter_is_counted_apart(server, sweep):
+    server.answer(lambda body: completion("Hard to say.", finish="length" if item_of(body) else "stop"))
+    assert sweep()[2].cells["status"].tolist() == ["unparsed"] + ["cut_off"] * 7
+
+
+def test_a_timeout_fails_its_cell(server, sweep):
+    release = threading.Event()
+    server.answer(lambda _: release.wait() and None)
+    code, said, run = sweep({"timeout": 0.02, "retries": 0})
+    release.set()
+    assert (code, len(run.cells)) == (2, 0)
+    assert "`timeout` of 0.02 s" in said
+
+
+def test_a_prompt_that_was_cut_in_silence_fails(server, sweep, tmp_path):
+    rows = [{"id": size, "question": "word " * size, "options": ["x", "y"], "answer": "A"} for size in (5, 400)]
+    tasks = [str(write_rows(tmp_path / "long.jsonl", rows))]
+    server.answer(lambda _: completion("A", usage={"prompt_tokens": 256}))
+    assert sweep(tasks=tasks)[2].cells["item"].tolist() == ["5"]
+    server.answer(lambda _: completion("A", usage={"prompt_tokens": 500}, system_fingerprint="fp_ollama"))
+    for context, done in ((512, 1), (4096, 2)):
+        server.routes["/api/ps"] = lambda _, size=context: {"models": [{"name": "mock:1b", "context_length": size}]}
+        assert len(sweep(tasks=tasks)[2].cells) == done
+
+
+def test_retries_back_off_and_honour_the_server(server, sweep, waits):
+    faults = [error(500), error(502), error(429, headers={"Retry-After": 7})]
+    server.answer(lambda body: faults.pop(0) if faults else right_answer(body))
+    assert sweep({"concurrency": 1})[2].finished
+    assert 0 < waits[0] <= 0.5 < waits[1] <= 1
+    assert waits[2:] == [7]
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        (error(429, code="insufficient_quota"), "quota is spent"),
+        (error(429, headers={"Retry-After": 3600}), "wait of 3,600 s"),
+        (error(401), "valid key"),
+        (error(404, "no such model"), "no such model"),
+        (error(400, "'temperature' does not support 0"), "reasoning_effort: none"),
+    ],
+)
+def test_a_final_refusal_stops_at_once_and_keeps_what_was_answered(reply, words, server, sweep):
+    server.answer(lambda body: right_answer(body) if len(server.bodies) <= 3 else reply)
+    code, said, run = sweep({"concurrency": 1})
+    assert (code, len(server.bodies), len(run.cells)) == (2, 4, 3)
+    assert words in said
+
+
+def test_a_dead_server_is_given_up(server, sweep):
+    server.answer(lambda _: error(503))
+    code, said, _ = sweep({"concurrency": 1, "retries": 1}, dates={"from": "2024-01-01", "to": "2024-01-09"})
+    assert (code, len(server.bodies)) == (2, 16)
+    assert "8 requests in a row failed" in said
+
+
+def test_the_budget_counts_retries(server, sweep):
+    count = itertools.count()
+    server.answer(lambda body: error(500) if next(count) < 2 else right_answer(body))
+    code, said, run = sweep({"max_requests": 6})
+    assert (code, len(server.bodies), len(run.cells)) == (2, 6, 4)
+    assert "budget of 6 requests" in said
+    assert sweep({"max_requests": 6})[2].finished
+
+
+def test_requests_overlap_up_to_the_limit(server, sweep):
+    pair, inside, seen = threading.Barrier(2, timeout=60), set(), []
+
+    def answer(body):
+        inside.add(item_of(body))
+        pair.wait()
+        seen.append(len(inside))
+        pair.wait()
+        inside.remove(item_of(body))
+        return right_answer(body)
+
+    server.answer(answer)
+    assert sweep({"concurrency": 2})[2].finished
+    assert set(seen) == {2}
+
+
+@pytest.mark.parametrize("most", [5, 0])
+def test_fields_that_the_server_refuses_are_given_up(most, server, sweep):
+    def answer(body):
+        if "max_tokens" in body:
+            return error(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+        if body.get("top_logprobs", 0) > most:
+            return error(400, "Invalid value for 'top_logprobs'.")
+        return right_answer(body)
+
+    server.answer(answer)
+    assert sweep({"reasoning_effort": "none"})[2].finished
+    assert (server.bodies[-1].get("top_logprobs", 0), server.bodies[-1]["reasoning_effort"]) == (most, "none")
+
+
+def test_written_answers_are_graded(server, sweep, tmp_path):
+    rows = [{"id": n, "question": f"What is {n} times 2?", "answer": 2 * n} for n in (3, 4)]
+    server.answer(lambda _: completion("Twice three. The answer is 6."))
+    tasks = [str(write_rows(tmp_path / "sums.jsonl", rows))]
+    run = sweep(tasks=tasks, decoding={"temperature": 0.7, "max_tokens": 40}, dates=["2024-01-01", "2024-01-02"])[2]
+    assert run.cells["score"].tolist() == [1, 0, 1, 0]
+    assert {(body["temperature"], body["max_tokens"]) for body in server.bodies} == {(0.7, 40)}
+    assert len({(item_of(body), body["seed"]) for body in server.bodies}) == 2
+
+
+def test_another_host_gets_nothing_from_openais_variables(server, sweep, monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Token: {KEY}")
+    assert sweep()[2].finished
+    assert KEY not in str(server.headers)
+    assert "authorization" not in server.headers[0]
+
+
+def test_a_key_that_is_echoed_is_kept_nowhere(server, sweep, monkeypatch, tmp_path):
+    assert "MY_KEY is not set" in sweep({"api_key_env": "MY_KEY"})[1]
+    monkeypatch.setenv("MY_KEY", KEY + "\n")
+    replies = [
+        error(400, f"bad header Bearer {KEY}"),
+        error(500, "x" * 290 + " " + KEY),
+        error(403, f"key {KEY[:14]}... may not"),
+        completion(f"A. {KEY}", system_fingerprint=KEY),
+        error(401, f"Incorrect API key provided: {KEY}"),
+    ]
+    server.answer(lambda _: replies.pop(0))
+    code, said, run = sweep({"api_key_env": "MY_KEY", "concurrency": 1, "retries": 0})
+    assert (code, replies, len(run.cells)) == (2, [], 1)
+    assert server.headers[0]["authorization"] == f"Bearer {KEY}"
+    files = [path for path in (tmp_path / "run").rglob("*") if path.is_file()]
+    kept = [pd.read_parquet(path).to_csv() if path.suffix == ".parquet" else path.read_text() for path in files]
+    assert "Bearer [key]" in "".join(kept)
+    assert KEY[:8] not in "".join([said, *kept])
+
+
+def test_raw_prompts_are_the_local_ones_and_doubtful_replies_fail(server, sweep, tiny_folder):
+    from tiny_models import tiny_tokenizer
+
+    tokenizer = tiny_tokenizer()
+    by_id = {
+        f"token_id:{tokenizer.encode(' ' + letter)[0]}": share
+        for letter, share in zip("ABCD", (0.1, 0.4, 0.2, 0.1), strict=True)
+    }
+    tops = {0: by_id, 1: {" B": 0.5, " the": 0.3}, 2: {" the": 0.9}, 3: None, 4: None}
+
+    def complete(body):
+        number = item_of({"messages": [{"content": tokenizer.decode(body["prompt"])}]})
+        top = tops.get(number, by_id)
+        logprobs = top and {"tokens": [" B"], "top_logprobs": [{token: math.log(p) for token, p in top.items()}]}
+        choice = {"text": " the" if number == 4 else " D", "finish_reason": "length", "logprobs": logprobs}
+        return {"choices": [choice], "usage": {"prompt_tokens": len(body["prompt"]) - (number == 5)}}
+
+    server.routes["/v1/completions"] = complete
+    code, said, run = sweep({"tokenizer": str(tiny_folder)})
+    cells = run.cells.set_index("item")
+    assert (code, cells["prediction"].to_dict()) == (2, {"q0": "B", "q1": "B", "q3": "D", "q6": "B", "q7": "B"})
+    assert cells["confidence"].tolist() == pytest.approx([0.5, np.nan, np.nan, 0.5, 0.5], nan_ok=True)
+    assert all(words in said for words in ("no answer letter", "gave no log-probabilities", "cut or changed"))
+    assert (
+        "<|im_start|>system\nCurrent date: 2024-03-05.<|im_end|>\n<|im_start|>user\nQuestion: What is 0 plus 0?\n"
+        "A. exactly 0\nB. exactly 1\nC. exactly 2\nD. exactly 3<|im_end|>\n<|im_start|>assistant\nAnswer:"
+    ) in [tokenizer.decode(body["prompt"]) for body in server.bodies]
+    server.routes["/tokenize"] = lambda _: {"tokens": [1, 2, 3]}
+    assert "does not use the tokenizer" in sweep({"tokenizer": str(tiny_folder)})[1]

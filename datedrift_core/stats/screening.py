@@ -21,9 +21,9 @@ def without_open_days(cells: pd.DataFrame) -> pd.DataFrame:
     if not screened.any():
         return cells
     arm, day = _arms_and_days(cells)
-    sizes, fullest = np.bincount(day)[day], np.zeros(arm.max() + 1, int)
-    np.maximum.at(fullest, arm, sizes)
-    is_open = _any(screened, day) & ~_any(~cells["measured"].to_numpy(bool), day) & (sizes < fullest[arm])
+    closed, sizes = _any(~screened | ~cells["measured"].to_numpy(bool), day), pd.Series(np.bincount(day)[day])
+    # A day on which the net took in every item has no inferred cell either, but it is as large as the others.
+    is_open = ~closed & (sizes < sizes.where(closed).groupby(arm).transform("median")).to_numpy()
     return cells[~is_open] if is_open.any() else cells
 
 

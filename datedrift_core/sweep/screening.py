@@ -17,8 +17,7 @@ from datedrift_core.keys import key
 PILOT_DAYS = 6
 FEWEST_DAYS = 2 * PILOT_DAYS  # with fewer, little is saved
 AUDIT = 0.03
-#: The net, in an item's standard deviations from a tie: on any day, and in multiples of how far that day moved items.
-CORE, REACH = 3.5, 3.5
+REACH = 3.0  # the net on an ordinary day, in an item's standard deviations from a tie
 WIDENING = 1.25
 _PRIOR_DAYS = 5  # an item's variance starts as that of all items, with the weight of so many days
 _LONGEST_ROUND = 32
@@ -76,21 +75,21 @@ def screen(
     item_keys = np.array([key(item) for item in items], np.uint64)
     seen = _pilot(grid.known.sum(axis=0), np.argsort(order))
     yield Step(~grid.known & seen, np.nan)
-    width = 1.0
+    reach = REACH
     while not seen.all():
         fresh = order[~seen[order]][: min(seen.sum(), _LONGEST_ROUND)]
         seen[fresh] = True
-        yield from _fill_net(grid, seen, width)
+        yield from _fill_net(grid, seen, reach)
         audit, expected = np.zeros_like(grid.known), grid.usual()
         audit[:, fresh] = _uniform(item_keys, [key(seed, days[day]) for day in fresh]) < AUDIT
         audit &= ~grid.known
         yield Step(audit, AUDIT)
         if (audit & (grid.answers != expected[:, None])).any():
-            width *= WIDENING
-        yield from _fill_net(grid, seen, width)
+            reach *= WIDENING
+        yield from _fill_net(grid, seen, reach)
         if seen.all() and spare is not None:
             yield Step(spare & ~grid.known, 1.0)
-            yield from _fill_net(grid, seen, width)
+            yield from _fill_net(grid, seen, reach)
         # Last, so that a day with inferred cells is a day whose audit has been acted on.
         yield Step(~grid.known & np.isin(np.arange(len(days)), fresh), AUDIT, measure=False)
 
@@ -116,12 +115,11 @@ def _pilot(known: NDArray[np.intp], rank: NDArray[np.intp]) -> Mask:
     return pilot
 
 
-def _fill_net(grid: Grid, days: Mask, width: float) -> Iterator[Step]:
+def _fill_net(grid: Grid, days: Mask, reach: float) -> Iterator[Step]:
     """Measure what is in the net on these days. That moves the net, so go on until nothing in it is unknown."""
     while True:
         distance, movement = _distances(grid)
-        reach = width * np.maximum(CORE, REACH * movement)
-        cells = (distance[:, None] <= reach) & days & ~grid.known
+        cells = (distance[:, None] <= reach * np.maximum(movement, 1)) & days & ~grid.known
         if not cells.any():
             return
         yield Step(cells, 1.0)

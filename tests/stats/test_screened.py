@@ -58,6 +58,7 @@ def test_a_day_that_the_net_happened_to_fill_is_no_pilot_day(full, mixed):
     wild = (mixed["model"] == "alpha") & (mixed["date"] == mixed.loc[~mixed["measured"], "date"].iloc[0])
     cells = pd.concat([mixed[~wild], full[wild].assign(inclusion=1.0)])
     pd.testing.assert_frame_equal(daily_ece(cells), daily_ece(mixed))
+    assert len(dated_cells(cells)) == len(full)
 
 
 def test_a_completed_run_uses_every_day(full, mixed):

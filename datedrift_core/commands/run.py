@@ -11,7 +11,7 @@ from datedrift_core.store.manifest import SWEEP_NOTEBOOK
 from datedrift_core.store.writer import lock_run
 from datedrift_core.sweep.runner import run_folder
 
-configure = sweep.configure
+configure = sweep.add_sweep_flags
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from datedrift_core.errors import log
-from datedrift_core.store import Run, load_run
+from datedrift_core.store import Run
+from datedrift_core.store.load import load_status
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    print_status(load_run(args.runs))
+    print_status(load_status(args.runs))
     return 0
 
 

@@ -5,22 +5,33 @@ from pathlib import Path
 
 from datedrift_core.commands import status
 from datedrift_core.commands.study_flags import add_study_flags, read_study
+from datedrift_core.store.load import load_status
+from datedrift_core.store.shards import Shard
 from datedrift_core.sweep.estimate import estimate, summary
-from datedrift_core.sweep.runner import run_folder, run_sweep
+from datedrift_core.sweep.runner import run_folder, sweep
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def add_sweep_flags(parser: argparse.ArgumentParser) -> None:
     add_study_flags(parser)
     parser.add_argument("--out", type=Path, metavar="RUN", help="the run folder (default: outputs/<name>)")
     parser.add_argument("--dry-run", action="store_true", help="count cells and tokens, and estimate the time")
     parser.add_argument("--unsafe-code", action="store_true", help="run generated code even if there is no sandbox")
 
 
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_sweep_flags(parser)
+    parser.add_argument("--shard", metavar="I/N", help="sweep the I-th of N equal shares, into RUN/shard-I-of-N")
+
+
 def run(args: argparse.Namespace) -> int:
+    shard = Shard.parse(args.shard) if getattr(args, "shard", None) is not None else None
     study = read_study(args)
     if args.dry_run:
         sizes = estimate(study, run_folder(study, args.out))
         print(sizes.to_string(index=False), summary(sizes), sep="\n")
+    elif shard:
+        folder = sweep(study, run_folder(study, args.out), shard)
+        print(f"{shard.folder(folder)} is finished. `datedrift status {folder}` counts all {shard.of} shards.")
     else:
-        status.print_status(run_sweep(study, args.out))
+        status.print_status(load_status([sweep(study, run_folder(study, args.out))]))
     return 0

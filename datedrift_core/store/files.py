@@ -12,6 +12,10 @@ from datedrift_core.errors import InputError
 UNFINISHED = ".tmp"
 
 
+class WriteError(InputError):
+    """Nothing more can be saved, so there is no use in going on with other work."""
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, flush to the disk, then rename into place."""
@@ -26,7 +30,7 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "The disk is full: free some space" if full else "Check the folder and its permissions"
-        raise InputError(
+        raise WriteError(
             f"{path}: cannot write ({error.strerror or error}). {remedy}, then run the same command again. "
             "What was saved before is intact."
         ) from None

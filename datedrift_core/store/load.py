@@ -1,74 +1,132 @@
 """Read one run folder, or several as one run."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from datedrift_core.columns import CONTEXT, FACTORS, IDENTITY, RESULTS
 from datedrift_core.errors import InputError
-from datedrift_core.store.manifest import PlanTables, read_manifest, read_plan
-from datedrift_core.store.notes import notes_on
-from datedrift_core.store.parts import FAILED, KEYS, SCHEMA, part_paths, read_parts
+from datedrift_core.store.cells import INFERRED, MEASURED, best_rows, joined, numbered, read_cells, standing, take
+from datedrift_core.store.manifest import MANIFEST, PlanTables, read_manifest, read_plan
+from datedrift_core.store.notes import NOTED_COLUMNS, notes_on
+from datedrift_core.store.parts import KEYS
 from datedrift_core.store.run import Run
+from datedrift_core.store.shards import shard_folders, shard_notes
 
 Location = str | os.PathLike[str]
+COLUMNS = (*IDENTITY, *CONTEXT, *RESULTS)
+_CELL = ["model", "task", *KEYS]
 
 
 @dataclass
 class Folder:
     path: Path
-    manifest: dict[str, Any]
+    manifests: dict[Path, dict[str, Any]]  # its own and its shards'
+    current: Path  # which of them says what the study is
     plan: PlanTables
     cells: pd.DataFrame  # the current study's, with their keys, the failed ones too
     superseded: int
     notes: list[str]
 
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return self.manifests[self.current]
 
-def read_folder(path: Path) -> Folder:
-    manifest = read_manifest(path)
-    plan = read_plan(path, manifest)
-    while True:
-        damaged: list[Path] = []
-        tables = list(read_parts(part_paths(path), damaged))
-        if all(part.exists() for part in damaged):
-            break  # otherwise a sweep that is under way merged its parts while they were read
-    stored = (pa.concat_tables(tables) if tables else SCHEMA.empty_table()).to_pandas()
-    stored = stored.drop_duplicates(KEYS, keep="last")
-    # The fill value keeps the keys integers; a missing value would round them to floats.
-    group = plan.settings.set_index("setting_key")["group"].reindex(stored["setting_key"], fill_value=-1)
-    current = pd.MultiIndex.from_arrays([group, stored["item_key"]]).isin(pd.MultiIndex.from_frame(plan.members))
+
+def read_folder(path: Path, columns: Sequence[str] = COLUMNS) -> Folder:
+    """A run's folder together with its shards. They share one plan: that of the last sweep."""
+    shards = shard_folders(path)
+    own = [] if shards and not (path / MANIFEST).exists() else [path]
+    manifests = {each: read_manifest(each) for each in (*own, *shards)}
+    last = max(manifests.values(), key=lambda manifest: manifest.get("written", ""))
+    current = max(
+        (each for each, manifest in manifests.items() if manifest.get("study") == last.get("study")),
+        key=lambda each: (-len(manifests[each].get("unplanned", [])), manifests[each].get("written", "")),
+    )
+    plan = read_plan(current, manifests[current])
+    stored, damaged = read_cells(path, columns)
+    planned = _planned(stored, plan)
     notes = [
         f"{part} is truncated or damaged, so its cells are left out. Run the study again to compute them."
         for part in damaged
     ]
-    superseded = int((~current & (stored["status"] != FAILED)).sum())
-    return Folder(path, manifest, plan, stored[current], superseded, [*notes, *manifest.get("notes", [])])
+    notes += [
+        f"{each} was swept with another study, model or precision than {current}, whose cells are the ones shown."
+        for each in shards
+        if manifests[each]["plan"] != manifests[current]["plan"]
+        and not manifests[each].get("unplanned")
+        and not planned.all()
+    ]
+    superseded = int((~planned & (standing(stored) == MEASURED)).sum())
+    cells = stored if planned.all() else take(stored, np.flatnonzero(planned))
+    return Folder(path, manifests, current, plan, cells, superseded, [*notes, *manifests[current].get("notes", [])])
+
+
+def _planned(stored: pd.DataFrame, plan: PlanTables) -> np.ndarray:
+    settings, items = (stored[name].cat for name in KEYS)
+    groups = pd.Index(plan.members["group"].unique())
+    # The fill value keeps the keys integers; a missing value would round them to floats.
+    group_of = plan.settings.set_index("setting_key")["group"].reindex(settings.categories, fill_value=-1)
+    # Each pair of a group and an item as one number. The spare one stands for an item that has no cell.
+    width = len(items.categories) + 1
+    members = groups.get_indexer(plan.members["group"]) * width + items.categories.get_indexer(plan.members["item_key"])
+    pairs = (groups.get_indexer(group_of) * width)[settings.codes] + items.codes.to_numpy()
+    return np.asarray(pd.Series(pairs, copy=False).isin(members))
+
+
+def _runs_in(path: Path) -> list[Path]:
+    """The folder itself, or the runs in it if it is none."""
+
+    def is_run(folder: Path) -> bool:
+        return (folder / MANIFEST).exists() or bool(shard_folders(folder))
+
+    return [path] if is_run(path) else sorted(filter(is_run, path.glob("[!.]*/"))) or [path]
 
 
 def load_run(path: Location | Iterable[Location], *more: Location) -> Run:
-    """Open a run. Several folders, such as the same study on two devices, are read as one."""
-    given = [*([path] if isinstance(path, str | os.PathLike) else path), *more]
+    """Open a run. Several folders, such as the same study on two devices, are read as one; so is a folder of runs."""
+    return _load([*([path] if isinstance(path, str | os.PathLike) else path), *more], COLUMNS)
+
+
+def load_status(paths: Sequence[Location]) -> Run:
+    """The same in a fraction of the memory, for its progress and notes: most columns of `cells` are left out."""
+    return _load(paths, NOTED_COLUMNS)
+
+
+def _load(given: Sequence[Location], columns: Sequence[str]) -> Run:
     if not given:
         raise InputError("No run was given. Name at least one run folder.")
-    folders = [read_folder(each) for each in {Path(each).resolve(): Path(each) for each in given}.values()]
+    paths = {run.resolve(): run for each in given for run in _runs_in(Path(each))}.values()
+    compared = [*IDENTITY, "channel"] if len(paths) > 1 else []
+    folders = [read_folder(each, [*columns, *compared]) for each in paths]
     _keep_different_things_apart(folders)
-    stored = pd.concat([folder.cells for folder in folders], ignore_index=True)
+    for folder in folders:
+        # An inferred cell is done only for a study that asks for screening.
+        study = folder.manifest.get("study")
+        folder.cells["done"] = standing(folder.cells) >= (MEASURED if study and not study.get("screen") else INFERRED)
+    stored = joined([folder.cells for folder in folders])
     if len(folders) > 1:
-        stored = stored.drop_duplicates(["model", "task", *KEYS, "device"])
+        stored = _once_for_each_device(stored)
         _refuse_rivals(stored, folders)
     progress = _progress(folders, stored)
-    cells = _tidy(stored[stored["status"] != FAILED], folders)
-    notes = [*notes_on(cells, progress), *(note for folder in folders for note in folder.notes)]
+    cells = _tidy(stored, columns, folders)
+    manifests = [manifest for folder in folders for manifest in folder.manifests.values()]
+    notes = [
+        *(shard_notes(manifests) if progress["left"].any() else []),
+        *notes_on(cells, progress),
+        *(note for folder in folders for note in folder.notes),
+    ]
     items = pd.concat([folder.plan.items for folder in folders]).drop_duplicates(["task", "item"], ignore_index=True)
+    studies = [folder.manifest["study"] for folder in folders if folder.manifest.get("study")]
     return Run(
         name=" + ".join(dict.fromkeys(folder.manifest["name"] for folder in folders)),
         paths=[folder.path for folder in folders],
-        studies=[folder.manifest["study"] for folder in folders if folder.manifest.get("study")],
+        studies=[study for place, study in enumerate(studies) if study not in studies[:place]],
         cells=cells,
         items=items.drop(columns="digest"),
         models=_models(folders),
@@ -78,6 +136,15 @@ def load_run(path: Location | Iterable[Location], *more: Location) -> Run:
         notes=list(dict.fromkeys(notes)),
         superseded=sum(folder.superseded for folder in folders),
     )
+
+
+def _once_for_each_device(stored: pd.DataFrame) -> pd.DataFrame:
+    """A cell that was measured anywhere is inferred or failed nowhere. Among equals, the first folder's counts."""
+    ranks = pd.Series(standing(stored))
+    best = (ranks == ranks.groupby(numbered(stored, _CELL)).transform("max")).to_numpy()
+    rows = np.flatnonzero(best)[::-1]
+    once = best_rows(numbered(stored, [*_CELL, "device"])[rows], stored["done"].to_numpy()[rows])
+    return take(stored, rows[once][::-1])
 
 
 def _keep_different_things_apart(folders: list[Folder]) -> None:
@@ -105,8 +172,10 @@ def _keep_different_things_apart(folders: list[Folder]) -> None:
 def _rename(folder: Folder, column: str, name: str, label: str) -> None:
     for frame in (folder.cells, folder.plan.settings, folder.plan.items):
         if column in frame:
-            frame[column] = frame[column].astype("str").replace(name, label)
-    for section in ("models", "signatures", "excluded"):
+            frame[column] = frame[column].map(lambda old: label if old == name else old)
+    if column in folder.cells:
+        folder.cells[column] = folder.cells[column].astype("category")
+    for section in ("models", "signatures", "excluded", "unplanned"):
         for row in folder.manifest.get(section, []):
             if row.get(column) == name:
                 row[column] = label
@@ -115,11 +184,12 @@ def _rename(folder: Folder, column: str, name: str, label: str) -> None:
 
 def _refuse_rivals(stored: pd.DataFrame, folders: list[Folder]) -> None:
     """What renaming cannot settle: one cell twice, or an item whose examples or channel change with the folder."""
-    swept = stored[stored["dtype"] != FACTORS["dtype"]]
-    asked = swept.drop_duplicates(["model", "task", "item", *FACTORS, "item_key", "channel"])
-    rivals = pd.concat(
-        [stored[stored.duplicated([*IDENTITY, "device"])], asked[asked.duplicated(["model", "task", "item", *FACTORS])]]
-    )
+    asking = ["model", "task", "item", *FACTORS]
+    swept = np.flatnonzero(stored["dtype"] != FACTORS["dtype"])
+    ways = pd.Series(numbered(stored, [*asking, "item_key", "channel"])[swept])
+    asked = stored[asking].iloc[swept[~ways.duplicated()]]
+    twice = pd.Series(numbered(stored, [*IDENTITY, "device"])).duplicated().to_numpy()
+    rivals = pd.concat([stored.loc[twice, asking], asked[asked.duplicated()]])
     if len(rivals):
         first = rivals.iloc[0]
         raise InputError(
@@ -137,17 +207,27 @@ def _progress(folders: list[Folder], stored: pd.DataFrame) -> pd.DataFrame:
     groups = settings.groupby([*by, "setting_key"], sort=False)["group"].agg(frozenset)
     sizes = {each: members.loc[members["group"].isin(each), "item_key"].nunique() for each in set(groups)}
     planned = groups.map(sizes).groupby(level=by, sort=False).sum()
-    failed = stored["status"] == FAILED
-    done, tried = (
-        rows.drop_duplicates().groupby(by, observed=True).size().reindex(planned.index, fill_value=0)
-        for rows in (stored.loc[~failed, by + KEYS], stored[by + KEYS])
-    )
-    return pd.DataFrame({"done": done, "failed": tried - done, "left": planned - tried}).astype("int64").reset_index()
+    unplanned = _listed(folders, "unplanned", [*by, "cells"]).groupby(by, sort=False)["cells"].max()
+    if len(unplanned := unplanned[~unplanned.index.isin(planned.index)]):
+        planned = pd.concat([planned, unplanned])
+    states = stored[[*by, "done"]].assign(failed=standing(stored) < INFERRED)
+    if len(folders) > 1:
+        states = states.iloc[best_rows(numbered(stored, _CELL), stored["done"].to_numpy())]
+    counts = pd.DataFrame(0, index=planned.index, columns=["done", "failed"])
+    for pair in planned.index:
+        own = (states["model"] == pair[0]) & (states["task"] == pair[1])
+        counts.loc[pair] = [(own & states[name]).sum() for name in counts]
+    return counts.assign(left=planned - counts.sum(axis=1)).astype("int64").reset_index()
 
 
-def _tidy(stored: pd.DataFrame, folders: list[Folder]) -> pd.DataFrame:
-    cells = stored[[*IDENTITY, *CONTEXT, *RESULTS]].astype({k: v for k, v in RESULTS.items() if k != "device"})
-    for column in (*IDENTITY, *CONTEXT, "device"):
+def _tidy(stored: pd.DataFrame, columns: Sequence[str], folders: list[Folder]) -> pd.DataFrame:
+    """The finished cells, in order. This uses `stored` up."""
+    rows = np.flatnonzero(standing(stored) >= INFERRED)
+    for name in stored.columns.difference(columns):
+        del stored[name]
+    cells = stored if len(rows) == len(stored) else take(stored, rows)
+    del rows
+    for column in cells.columns.intersection([*IDENTITY, *CONTEXT, "device"]):
         present = list(cells[column].dropna().unique())
         if column == "item":
             listed = [item for folder in folders for item in folder.plan.items["item"]]
@@ -155,9 +235,15 @@ def _tidy(stored: pd.DataFrame, folders: list[Folder]) -> pd.DataFrame:
             listed = [level for folder in folders for level in folder.manifest["levels"].get(column, [])]
         order = sorted(present) if column == "date" else dict.fromkeys([*listed, *present])
         found = set(present)
-        categories = [level for level in order if level in found]
-        cells[column] = cells[column].astype("category").cat.set_categories(categories, ordered=True)
-    return cells.sort_values(["model", "task", "date", *IDENTITY[4:], "item"], ignore_index=True)
+        cells[column] = cells[column].cat.set_categories([level for level in order if level in found], ordered=True)
+    if "item" not in cells:
+        return cells
+    order_of_cells = numbered(cells, ["model", "task", "date", *IDENTITY[4:], "item"]).argsort(kind="stable")
+    cells = take(cells, order_of_cells)
+    for column in cells.select_dtypes("category").columns.intersection(list(RESULTS)).drop("device"):
+        coded = cells[column].array
+        cells[column] = coded.categories.astype("str").array.take(coded.codes, allow_fill=True)
+    return cells[list(columns)]
 
 
 def _listed(folders: list[Folder], section: str, columns: list[str]) -> pd.DataFrame:
@@ -169,7 +255,7 @@ def _models(folders: list[Folder]) -> pd.DataFrame:
     rows: dict[str, dict[str, Any]] = {}
     for folder in folders:
         for model in folder.manifest["models"]:
-            template = model.get("template") and str(folder.path / "templates" / Path(model["template"]).name)
+            template = model.get("template") and str(folder.current / "templates" / Path(model["template"]).name)
             rows.setdefault(model["model"], {**model, "template_path": template})
     columns = ["model", "id", "revision", "template_path", "template_variables", "channels"]
     return pd.DataFrame(rows.values(), columns=columns)

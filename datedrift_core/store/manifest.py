@@ -20,7 +20,7 @@ FORMAT = 2
 MANIFEST = "manifest.json"
 SWEEP_NOTEBOOK = "sweep.ipynb"
 ITEM_COLUMNS = ["task", "item", "subject", "question", "options", "gated", "digest"]
-_PACKAGES = ("datedrift", "torch", "transformers", "tokenizers", "jinja2", "sacrebleu", "pandas", "pyarrow")
+_PACKAGES = ("datedrift", "torch", "vllm", "transformers", "tokenizers", "jinja2", "sacrebleu", "pandas", "pyarrow")
 
 
 @dataclass(frozen=True)

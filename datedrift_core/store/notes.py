@@ -3,6 +3,10 @@
 import pandas as pd
 
 LOW_LETTER_MASS = 0.5
+NOTED_COLUMNS = (
+    "model", "task", "date", "shots", "date_via", "channel",
+    "letter_mass", "measured", "inclusion", "device", "fingerprint",
+)  # fmt: skip
 
 
 def letter_mass_warning(model: str, task: str, mass: float, where: str = "") -> str:
@@ -17,14 +21,24 @@ def notes_on(cells: pd.DataFrame, progress: pd.DataFrame) -> list[str]:
     notes = []
     done, failed, left = (int(progress[column].sum()) for column in ("done", "failed", "left"))
     if failed or left:
+        remedy = "try the failed cells again, and see why they fail." if failed else "finish it."
         notes.append(
             f"This run is unfinished: {done:,} of {done + failed + left:,} cells are done and {failed:,} failed. "
-            "Days are compared on the same items only. Run the study again to "
-            + ("try the failed cells again, and see why they fail." if failed else "finish it.")
+            "Days are compared on the same items only. "
+            + (
+                "`datedrift watch` finishes today only; a past day cannot be filled."
+                if (cells["channel"] == "provider").any()
+                else f"Run the study again to {remedy}"
+            )
+        )
+    if inferred := int((~cells["measured"]).sum()):
+        notes.append(
+            f"{inferred:,} of {len(cells):,} cells are inferred by screening (`measured` is false) and have no probabilities."
         )
     # These change how the question is put, so a sound level must not hide a poor one in the mean.
     arms = [name for name in ("shots", "date_via") if cells[name].nunique() > 1]
-    masses = cells.groupby(["model", "task", *arms], observed=True)["letter_mass"].mean().dropna()
+    unpicked = cells["letter_mass"].where(cells["inclusion"].isna())  # screening picks the other cells by outcome
+    masses = unpicked.groupby([cells[name] for name in ("model", "task", *arms)], observed=True).mean().dropna()
     for (model, task), mass in masses[masses < LOW_LETTER_MASS].groupby(level=["model", "task"], observed=True):
         where = ", ".join(f"{name} {level}" for name, level in zip(arms, mass.idxmin()[2:], strict=True))
         notes.append(letter_mass_warning(model, task, mass.min(), f" (with {where})" if where else ""))
@@ -32,6 +46,13 @@ def notes_on(cells: pd.DataFrame, progress: pd.DataFrame) -> list[str]:
         seen = [set(days) for _, days in block.dropna().groupby("model", observed=True)["date"]]
         if len(seen) > 1 and not set.intersection(*seen) and not left:
             notes.append(f"The models compared on {task} share no date, so a gap between them may be the date's doing.")
+    served = cells.loc[cells["fingerprint"].notna(), ["model", "fingerprint"]].drop_duplicates()
+    for model, names in served.groupby("model", observed=True)["fingerprint"]:
+        if len(names) > 1:
+            notes.append(
+                f"The server of {model} reported {len(names):,} different models or back ends during this run "
+                f"({', '.join(names[:5])}{', …' * (len(names) > 5)}), so a difference between days may be theirs."
+            )
     if cells["device"].nunique() > 1:
         notes.append(f"The cells come from several devices: {', '.join(map(str, cells['device'].unique()))}.")
     return notes

@@ -2,35 +2,40 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import filelock
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from datedrift_core.errors import InputError, log
 from datedrift_core.store.files import UNFINISHED
 from datedrift_core.store.manifest import MANIFEST, SWEEP_NOTEBOOK, read_manifest
-from datedrift_core.store.parts import FAILED, KEYS, SCHEMA, part_paths, read_parts, write_part
+from datedrift_core.store.parts import FAILED, KEYS, part_paths, read_parts, write_part
+from datedrift_core.store.shards import run_parts, shard_folders, whole_run
 
-SAVE_EVERY_SECONDS = 4.0
+SAVE_EVERY_SECONDS = 3.5
 _MERGE_PARTS = 64
-_SMALL_PART_ROWS = 5_000
+_SMALL_PART_ROWS, _LARGE_PART_ROWS = 5_000, 100_000
+
+
+class LockedError(InputError):
+    """Another process is writing to the run."""
 
 
 def finished_cells(folder: Path, damaged: list[Path]) -> dict[int, NDArray[np.int64]]:
-    """The item keys that are done, for each setting key."""
+    """The item keys that are measured, for each setting key. One shard's cells count for the others."""
     found: dict[int, list[NDArray[np.int64]]] = {}
-    for table in read_parts(part_paths(folder), damaged):
-        keys = table.select([*KEYS, "status"]).to_pandas()
-        for setting, items in keys[keys["status"] != FAILED].groupby("setting_key")["item_key"]:
+    for table in read_parts(run_parts(whole_run(folder)), damaged):
+        keys = table.select(KEYS).filter(pc.and_(pc.not_equal(table["status"], FAILED), table["measured"]))
+        for setting, items in keys.to_pandas().groupby("setting_key")["item_key"]:
             found.setdefault(setting, []).append(items.to_numpy())
-    return {setting: np.concatenate(arrays) for setting, arrays in found.items()}
+    return {setting: np.concatenate(found.pop(setting)) for setting in list(found)}
 
 
 class RunWriter:
@@ -38,7 +43,7 @@ class RunWriter:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._rows: list[Mapping[str, Any]] = []
+        self._tables: list[pa.Table] = []
         self._small_parts: list[Path] = []
         self._lock = threading.RLock()
         self._timer: threading.Timer | None = None
@@ -48,17 +53,19 @@ class RunWriter:
     def finished(self) -> dict[int, NDArray[np.int64]]:
         damaged: list[Path] = []
         done = finished_cells(self.folder, damaged)
-        for path in damaged:
+        for path in sorted(set(damaged) & set(part_paths(self.folder))):
             aside = path.replace(path.with_name(f"damaged-{time.time_ns()}-{path.name}"))
             log.warning(f"{path} is truncated or damaged. It is kept as {aside.name}; its cells are computed again.")
         return done
 
-    def add(self, row: Mapping[str, Any]) -> None:
+    def add(self, table: pa.Table) -> None:
         with self._lock:
-            self._rows.append(row)
+            self._tables.append(table)
             if self._failure:
                 raise self._failure
-            if self._timer is None:
+            if sum(map(len, self._tables)) >= _LARGE_PART_ROWS:
+                self.save()
+            elif self._timer is None:
                 # By the clock, not at the next row: that may be a whole slow batch away.
                 self._timer = threading.Timer(SAVE_EVERY_SECONDS, self._save_unattended)
                 self._timer.start()
@@ -78,11 +85,14 @@ class RunWriter:
             if self._timer:
                 self._timer.cancel()
                 self._timer = None
-            if self._rows:
-                path = self.add_table(pa.Table.from_pylist(self._rows, SCHEMA))
-                if len(self._rows) < _SMALL_PART_ROWS:
-                    self._small_parts.append(path)
-                self._rows = []
+            if self._tables:
+                table = pa.concat_tables(self._tables)
+                if len(table) < _SMALL_PART_ROWS:
+                    self._small_parts.append(self.add_table(table))
+                else:
+                    self.merge()  # merged later, older rows would pass for newer ones
+                    self.add_table(table)
+                self._tables = []
             if len(self._small_parts) >= _MERGE_PARTS:
                 self.merge()
 
@@ -100,7 +110,7 @@ def lock_run(folder: Path) -> Iterator[None]:
     """The operating system holds the lock, so it ends with its process, however that ends."""
     if (folder / MANIFEST).exists():
         read_manifest(folder)  # refuses a newer format before anything is touched
-    elif not any(folder.glob("plan/settings-*.parquet")):
+    elif not any(folder.glob("plan/settings-*.parquet")) and not shard_folders(folder):
         notebook = folder / SWEEP_NOTEBOOK
         if (folder / "report").exists() or (notebook.is_file() and b'"papermill"' not in notebook.read_bytes()):
             raise InputError(f"{folder} is not a run, and a run would replace files in it. Give --out a new folder.")
@@ -111,7 +121,7 @@ def lock_run(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise InputError(
+        raise LockedError(
             f"{folder} is locked: another process is writing to this run. Wait for it to end, or give another --out."
         ) from None
     try:

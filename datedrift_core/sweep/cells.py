@@ -1,9 +1,13 @@
 """A cell, and the setting that it shares with the other items of its day: their prompts and their keys."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from datetime import date
 from functools import cached_property
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from datedrift_core.engines import Sampling
 from datedrift_core.keys import key
@@ -23,7 +27,7 @@ def instruction_of(arm: Arm) -> str:
     return kind_of(arm).instruction if given is None else given
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Question:
     """The part of a prompt that is the same on every day."""
 
@@ -31,6 +35,7 @@ class Question:
     turns: tuple[tuple[str, str], ...]
     text: str
     prefill: str
+    key: int
 
     @classmethod
     def of(cls, arm: Arm, position: int) -> "Question":
@@ -39,15 +44,12 @@ class Question:
         examples = task.examples(item, int(arm.levels["shots"]), int(arm.levels["shot_set"]))
         turns = tuple((kind.ask(example, instruction), kind.example_answer(example)) for example in examples)
         shown = task.shown(item, int(arm.levels["order"]))
-        return cls(shown, turns, kind.ask(shown, instruction), kind.prefill(shown))
-
-    @property
-    def key(self) -> int:
-        item = self.item
-        return key(item.id, item.subject, item.answer, dict(item.extra), self.turns, self.text, self.prefill)
+        text, prefill = kind.ask(shown, instruction), kind.prefill(shown)
+        item_key = key(shown.id, shown.subject, shown.answer, dict(shown.extra), turns, text, prefill)
+        return cls(shown, turns, text, prefill, item_key)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Setting:
     model: str
     model_key: tuple[str, str]  # the checkpoint's definition, and the engine
@@ -71,20 +73,27 @@ class Setting:
         return key(self.model_key, self.columns, rendered, self.sampling and asdict(self.sampling))
 
 
-@dataclass(frozen=True)
+#: Some cells of a model: for each setting, places in its arm's items.
+Work = Mapping[Setting, NDArray[np.intp]]
+
+
+@dataclass(slots=True)  # not frozen, which would triple the cost of making millions
 class Cell:
     setting: Setting
-    position: int  # in the task's items
-    item_key: int
+    place: int  # in the arm's items
+    question: Question
 
-    @cached_property
-    def question(self) -> Question:
-        return Question.of(self.setting.arm, self.position)
+    @property
+    def position(self) -> int:
+        """In the task's items."""
+        return self.setting.arm.items[self.place]
 
     @property
     def item(self) -> Item:
         """As shown, with the answer that is right on this day."""
         arm = self.setting.arm
+        if arm.task.answer_on is None:
+            return self.question.item
         return arm.task.shown(arm.task.items[self.position], int(arm.levels["order"]), self.setting.day)
 
     @property
@@ -97,8 +106,3 @@ class Cell:
         question = self.question
         start = question.prefill if prefill else ""
         return self.setting.frame.render(question.turns, question.text, start, tool_called=tool_called)
-
-    def row(self, result: dict[str, Any]) -> dict[str, Any]:
-        item = self.question.item
-        keys = {"setting_key": self.setting.key, "item_key": self.item_key}
-        return {**keys, **self.setting.columns, "item": item.id, "subject": item.subject, "measured": True, **result}

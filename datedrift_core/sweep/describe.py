@@ -17,14 +17,16 @@ from datedrift_core.dates import format_date
 from datedrift_core.keys import digest
 from datedrift_core.store.files import whole_file
 from datedrift_core.store.manifest import ITEM_COLUMNS, PlanTables, write_manifest
+from datedrift_core.study.design import count_cells
 from datedrift_core.study.items import TaskItems
 from datedrift_core.sweep.cells import Setting, kind_of
 from datedrift_core.sweep.plan import ModelPlan, Plan
+from datedrift_core.sweep.screen import can_screen, unscreened_notes
 from datedrift_core.tasks.cross_references import refers_to_options
 from datedrift_core.tasks.item import Item
 
 
-def write_description(plan: Plan, folder: Path) -> None:
+def write_description(plan: Plan, folder: Path, shard: dict[str, Any] | None = None) -> None:
     study = plan.study
     description = {
         "name": study.name,
@@ -55,6 +57,13 @@ def write_description(plan: Plan, folder: Path) -> None:
         ],
         "notes": _notes(plan),
     }
+    if shard:
+        description["shard"] = shard
+    if plan.unplanned:
+        sizes = {task.name: count_cells([arm for arm in plan.arms if arm.task is task]) for task in plan.tasks}
+        description["unplanned"] = [
+            {"model": model, "task": task, "cells": cells} for model in plan.unplanned for task, cells in sizes.items()
+        ]
     write_manifest(folder, description, _tables(plan))
 
 
@@ -69,15 +78,17 @@ def signature(model: ModelPlan, task: TaskItems) -> str:
     fields = {
         "datedrift": metadata.version("datedrift"),
         "model": f"{Path(model.spec.id).name if checkpoint.local else model.spec.id}@{checkpoint.revision[:8]}",
-        "engine": checkpoint.engine_name,
+        "engine": checkpoint.engine_label,
         "template": (checkpoint.template_hash or "none")[:8],
         "task": f"{task.name}@{_task_definition(model.plan, task)[:8]}",
         "items": f"{len(task.items)}@{digest([item_digest(item) for item in task.items])[:8]}",
         "dates": _dates(study.dates),
         "channel": _joined([setting.frame.channel for setting in settings]),
-        "answer": _joined([_decoding(setting) for setting in settings]),
+        "answer": _joined([_decoding(setting) or checkpoint.reading for setting in settings]),
         "design": study.design,
     }
+    if model.screened and any(can_screen(setting.arm) for setting in settings):
+        fields["screen"] = "yes"
     for name, listed in study.factors.levels().items():
         used = dict.fromkeys(setting.arm.levels[name] for setting in settings)
         levels = [level for level in dict.fromkeys([*listed, *used]) if level in used]
@@ -104,10 +115,10 @@ def _dates(days: Sequence[date]) -> str:
     return f"{days[0]}..{days[-1]}({len(days)}{'' if every_day else '@' + digest(days)[:6]})"
 
 
-def _decoding(setting: Setting) -> str:
+def _decoding(setting: Setting) -> str | None:
     how = setting.sampling
     if how is None:
-        return "letter-probability"
+        return None
     values = f"temperature={how.temperature:g};top_p={how.top_p:g};top_k={how.top_k};" if how.temperature else ""
     return f"{'sampled' if how.temperature else 'greedy'}({values}max_tokens={how.max_tokens})"
 
@@ -148,7 +159,9 @@ def _task(task: TaskItems) -> dict[str, Any]:
 
 
 def _notes(plan: Plan) -> list[str]:
-    notes, factors, days = [], plan.study.factors, plan.study.dates
+    notes, factors, days = list(plan.notes), plan.study.factors, plan.study.dates
+    notes += [f"{model} could not be opened, so none of its cells are in this run." for model in plan.unplanned]
+    notes += unscreened_notes(plan.arms) if plan.study.screen else []
     for pattern in factors.date_format or ():
         if pattern != "auto" and (distinct := len({format_date(day, pattern) for day in days})) < len(days):
             notes.append(
@@ -170,6 +183,7 @@ def _notes(plan: Plan) -> list[str]:
                 "`order`, because their options refer to each other."
             )
     for model in plan.models:
+        notes += model.checkpoint.notes()
         if any(each.arm.levels["date_via"] == "template" != each.frame.channel for each in model.settings):
             notes.append(
                 f"The template of {model.spec.label} does not state the date in every prompt of this study, so "

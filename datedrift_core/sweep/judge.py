@@ -7,8 +7,8 @@ from datetime import date
 from datedrift_core.engines import ScoreRequest
 from datedrift_core.errors import InputError, log
 from datedrift_core.prompts import Composer
+from datedrift_core.store.cache import cached
 from datedrift_core.study.schema import Model
-from datedrift_core.sweep.cache import cached
 from datedrift_core.sweep.checkpoint import Checkpoint
 from datedrift_core.tasks.item import Item
 
@@ -22,6 +22,7 @@ _PREFILL = "Answer:"
 def judge_items(judge: Model, items: Sequence[Item]) -> dict[str, str]:
     """The verdicts are kept in the user's cache, so that each run of a study leaves out the same items."""
     checkpoint = Checkpoint(judge)
+    dtype = checkpoint.resolve_dtype("auto")
     frame = Composer(checkpoint.template, checkpoint.count_tokens).frame(date(2024, 1, 1), date_via="none")
     # Each item is judged with "Yes" first and with "Yes" second, which cancels a liking for one letter.
     prompts = [
@@ -40,10 +41,10 @@ def judge_items(judge: Model, items: Sequence[Item]) -> dict[str, str]:
                     f'Item "{items[index // 2].id}" is longer than the context of the judge, {judge.label}. '
                     "Choose another judge, or list the item in the task's `exclude`."
                 )
-        with closing(checkpoint.load_engine(judge.dtype)) as engine:
+        with closing(checkpoint.load_engine(dtype)) as engine:
             scores = dict(engine.score(requests))
         return [scores[index][0] - scores[index][1] for index in range(len(requests))]
 
-    a_over_b = cached(("judge", checkpoint.definition, judge.dtype, prompts), margins)
+    a_over_b = cached(("judge", checkpoint.definition, checkpoint.engine_label, dtype, prompts), margins)
     verdicts = zip(items, a_over_b[::2], a_over_b[1::2], strict=True)
     return {item.id: f"time-dependent, model-labelled by {judge.label}" for item, yes, no in verdicts if yes > no}

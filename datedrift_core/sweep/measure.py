@@ -1,36 +1,26 @@
 """Put cells to an engine and grade what comes back."""
 
-from collections.abc import Callable, Iterator, Sequence
-from string import ascii_uppercase
-from typing import Any, TypeVar
-
-import numpy as np
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
 
 from datedrift_core.engines import Engine, GenerateRequest, Sampling, ScoreRequest
-from datedrift_core.keys import key
 from datedrift_core.store.parts import FAILED
 from datedrift_core.sweep.cells import Cell, kind_of
 from datedrift_core.sweep.checkpoint import Checkpoint
+from datedrift_core.sweep.rows import Result, letter_columns
+from datedrift_core.sweep.tokens import Encoder
 from datedrift_core.tasks.kinds import Grade
 
-Result = dict[str, Any]
-Request = TypeVar("Request", ScoreRequest, GenerateRequest)
+__all__ = ["Measurer", "Requests", "Result", "graded_result", "letter_result"]
 
 _TOOL_CALL_TOKENS = 64
 
 
 def letter_result(log_probs: Sequence[float], answer: int) -> Result:
-    values = np.array(log_probs)
-    chosen, total = int(values.argmax()), np.logaddexp.reduce(values)
-    return {
-        "prediction": ascii_uppercase[chosen],
-        "answer": ascii_uppercase[answer],
-        "score": float(chosen == answer),
-        "confidence": float(np.exp(values[chosen] - total)),
-        "letter_mass": float(np.exp(total)),
-        "log_odds": float(values[answer] - np.logaddexp.reduce(np.delete(values, answer))),
-        "status": "ok",
-    }
+    return {name: column[0].as_py() for name, column in letter_columns([log_probs], [answer]).items()}
 
 
 def graded_result(grade: Grade, cut_off: bool) -> Result:
@@ -38,109 +28,100 @@ def graded_result(grade: Grade, cut_off: bool) -> Result:
     return {**columns, "status": "cut_off" if cut_off else "ok" if grade.parsed else "unparsed"}
 
 
-def _failure(reason: str) -> Result:
-    return {"status": FAILED, "output": reason}
+@dataclass
+class Requests:
+    """The different prompts of some cells, ready for an engine."""
+
+    sampling: Sampling | None
+    batch_size: int
+    requests: list[Any] = field(default_factory=list)
+    askers: list[list[int]] = field(default_factory=list)  # for each request, the cells that have its prompt
+    refused: dict[int, str] = field(default_factory=dict)
+
+    def answers(self, engine: Engine) -> Iterator[tuple[int, Any]]:
+        if self.requests and self.sampling:
+            yield from engine.generate(self.requests, self.sampling, self.batch_size)
+        elif self.requests:
+            yield from engine.score(self.requests, self.batch_size)
 
 
 class Measurer:
-    """One loaded model. The cells of a call come from `schedule.calls`."""
+    """Takes the calls of `schedule.calls` in two steps, so that one is prepared while the engine has another."""
 
-    def __init__(self, checkpoint: Checkpoint, engine: Engine, unsafe_code: bool) -> None:
-        self._checkpoint, self._engine, self._unsafe_code = checkpoint, engine, unsafe_code
-        self._undated: dict[int, Any] = {}  # a prompt that holds no date is the same on every day, and computed once
+    def __init__(self, checkpoint: Checkpoint, unsafe_code: bool) -> None:
+        self._checkpoint, self._unsafe_code = checkpoint, unsafe_code
+        self._encoder, self._letter_tokens = Encoder(checkpoint), cache(checkpoint.letter_tokens)
+        self._lock = threading.Lock()  # frames and the encoder keep caches
 
-    def measure(self, cells: list[Cell]) -> Iterator[tuple[Cell, Result]]:
+    def prepare(self, cells: list[Cell]) -> Requests:
+        """The first round: where a tool is offered, the model opens its turn freely and may ask for the date."""
         sampling = cells[0].setting.sampling
-        called = self._tool_calls(cells, sampling)
-        prompts = [cell.prompt(tool_called=bool(call)) for cell, call in zip(cells, called, strict=True)]
-        undated = [
-            cell.setting.frame.channel == "none" or call is False for cell, call in zip(cells, called, strict=True)
-        ]
-        answers = (
-            self._generate(cells, prompts, undated, sampling) if sampling else self._score(cells, prompts, undated)
-        )
-        for index, answer in answers:
-            cell = cells[index]
-            item = cell.item
-            if isinstance(answer, dict):
-                result = answer
-            elif sampling:
-                text = self._text(answer.tokens, sampling)
-                (grade,) = kind_of(cell.setting.arm).grade([item], [text], unsafe_code=self._unsafe_code)
-                result = {**graded_result(grade, answer.cut_off), "output": text}
-            else:
-                result = letter_result(answer, int(item.answer))
-            context = {"n_options": len(item.options) or None, "tool_called": called[index]}
-            yield cell, {**result, **context, "device": self._engine.device}
-
-    def _tool_calls(self, cells: list[Cell], sampling: Sampling | None) -> list[bool | None]:
-        """Let the model open its turn freely, and see whether it asks for the date. None where no tool is offered."""
-        called: list[bool | None] = [None] * len(cells)
-        places = [place for place, cell in enumerate(cells) if cell.setting.frame.channel == "tool"]
-        if places:
-            offered = [cells[place] for place in places]
+        if offered := _offered(cells):
             sampling = sampling or Sampling(_TOOL_CALL_TOKENS, self._checkpoint.stop_tokens)
-            prompts = [cell.prompt(prefill=False) for cell in offered]
-            for index, answer in self._generate(offered, prompts, [True] * len(offered), sampling):
-                if isinstance(answer, dict):
-                    called[places[index]] = True  # the longer prompt, so that this cell is refused too
-                else:
-                    called[places[index]] = offered[index].setting.frame.calls_tool(self._text(answer.tokens, sampling))
-        return called
+            return self._requests([cells[place] for place in offered], sampling, prefill=False)
+        return self._requests(cells, sampling)
 
-    def _score(self, cells: list[Cell], prompts: list[str], undated: list[bool]) -> Iterator[tuple[int, Any]]:
-        counts = [len(cell.question.item.options) for cell in cells]
-        lead, letters = self._checkpoint.letter_tokens(cells[0].question.prefill, max(counts))
-        requests = [
-            ScoreRequest([*tokens, *lead], letters[:count])
-            for tokens, count in zip(self._checkpoint.encode(prompts), counts, strict=True)
-        ]
-        return self._submit(cells, requests, undated, 0, self._engine.score)
+    def measure(self, cells: list[Cell], prepared: Requests, engine: Engine) -> Iterator[tuple[Cell, Result]]:
+        called: dict[int, bool] = {}
+        if offered := _offered(cells):
+            called = dict.fromkeys(offered, True)  # a refused cell gets the longer prompt, and is refused again
+            for number, answer in prepared.answers(engine):
+                text = self._text(answer.tokens, prepared.sampling)
+                for place in (offered[asker] for asker in prepared.askers[number]):
+                    called[place] = cells[place].setting.frame.calls_tool(text)
+            prepared = self._requests(cells, cells[0].setting.sampling, called=called)
+        for place, reason in prepared.refused.items():
+            yield cells[place], {"status": FAILED, "output": reason}
+        for number, answer in prepared.answers(engine):
+            for place in prepared.askers[number]:
+                result = self._graded(cells[place], answer) if prepared.sampling else {"log_probs": answer}
+                result["device"] = engine.device
+                if called:
+                    result["tool_called"] = called.get(place)
+                yield cells[place], result
 
-    def _generate(
-        self, cells: list[Cell], prompts: list[str], undated: list[bool], sampling: Sampling
-    ) -> Iterator[tuple[int, Any]]:
-        tokens = self._checkpoint.encode(prompts)
-        requests = [GenerateRequest(each, cell.stream) for each, cell in zip(tokens, cells, strict=True)]
-        return self._submit(
-            cells,
-            requests,
-            undated,
-            sampling.max_tokens,
-            lambda some, size: self._engine.generate(some, sampling, size),
-        )
-
-    def _submit(
-        self,
-        cells: list[Cell],
-        requests: list[Request],
-        undated: list[bool],
-        room: int,
-        compute: Callable[[list[Request], int], Iterator[tuple[int, Any]]],
-    ) -> Iterator[tuple[int, Any]]:
-        """The engine's answer to each request, or a failure."""
-        levels, context = cells[0].setting.arm.levels, self._checkpoint.context
-        wanted: dict[int, list[int]] = {}
-        for index, request in enumerate(requests):
-            name = key(vars(request), room, levels["batch_size"], levels["repeat"]) if undated[index] else -1 - index
-            if context and len(request.tokens) + room > context:
+    def _requests(
+        self, cells: list[Cell], sampling: Sampling | None, prefill: bool = True, called: dict[int, bool] | None = None
+    ) -> Requests:
+        askers: dict[tuple[str, int], list[int]] = {}
+        with self._lock:
+            for place, cell in enumerate(cells):
+                prompt = cell.prompt(prefill=prefill, tool_called=called.get(place, False) if called else False)
+                # Beside the prompt, the answer depends on the number of letters or on the sampling noise.
+                other = len(cell.question.item.options) if not sampling else cell.stream if sampling.temperature else 0
+                askers.setdefault((prompt, other), []).append(place)
+            questions = [cells[places[0]].question.text for places in askers.values()]
+            encoded = self._encoder.encode([prompt for prompt, _ in askers], questions)
+        lead: list[int] = []
+        if not sampling:
+            lead, letters = self._letter_tokens(cells[0].question.prefill, max(count for _, count in askers))
+        made = Requests(sampling, int(cells[0].setting.arm.levels["batch_size"]))
+        context, room = self._checkpoint.context, sampling.max_tokens if sampling else 0
+        for ((_, other), places), tokens in zip(askers.items(), encoded, strict=True):
+            tokens += lead
+            if context and len(tokens) + room > context:
                 # Cutting from the left would drop the date, and every day would look the same.
-                yield index, _failure(_too_long(len(request.tokens), room, context))
-            elif name in self._undated:
-                yield index, self._undated[name]
+                made.refused |= dict.fromkeys(places, _too_long(len(tokens), room, context))
             else:
-                wanted.setdefault(name, []).append(index)
-        names = list(wanted)
-        for place, answer in compute([requests[wanted[name][0]] for name in names], int(levels["batch_size"])):
-            if names[place] >= 0:
-                self._undated[names[place]] = answer
-            yield from ((index, answer) for index in wanted[names[place]])
+                request = GenerateRequest(tokens, other) if sampling else ScoreRequest(tokens, letters[:other])
+                made.requests.append(request)
+                made.askers.append(places)
+        return made
 
-    def _text(self, tokens: Sequence[int], sampling: Sampling) -> str:
+    def _graded(self, cell: Cell, answer: Any) -> Result:
+        text = self._text(answer.tokens, cell.setting.sampling)
+        (grade,) = kind_of(cell.setting.arm).grade([cell.item], [text], unsafe_code=self._unsafe_code)
+        return {**graded_result(grade, answer.cut_off), "output": text}
+
+    def _text(self, tokens: Sequence[int], sampling: Sampling | None) -> str:
         text = self._checkpoint.decode(tokens)
-        for stop in sampling.stop_text:
+        for stop in sampling.stop_text if sampling else ():
             text = text.partition(stop)[0]
         return text
+
+
+def _offered(cells: list[Cell]) -> list[int]:
+    return [place for place, cell in enumerate(cells) if cell.setting.frame.channel == "tool"]
 
 
 def _too_long(tokens: int, room: int, context: int) -> str:

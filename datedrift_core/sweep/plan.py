@@ -1,65 +1,95 @@
 """All that a study asks for, worked out without loading weights."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from datedrift_core.engines import Sampling, resolve_dtype
+from datedrift_core.engines import Sampling
 from datedrift_core.errors import InputError
 from datedrift_core.keys import key
-from datedrift_core.prompts import Composer, Frame
+from datedrift_core.prompts import Frame
 from datedrift_core.study.design import Arm, arms, count_cells
-from datedrift_core.study.items import select_items
+from datedrift_core.study.items import TaskItems, select_items
 from datedrift_core.study.schema import Model, Study
-from datedrift_core.sweep.cells import Cell, Question, Setting, instruction_of, kind_of
-from datedrift_core.sweep.checkpoint import Checkpoint
+from datedrift_core.sweep.cells import Cell, Question, Setting, Work, instruction_of, kind_of
+from datedrift_core.sweep.checkpoint import open_checkpoint
 from datedrift_core.sweep.judge import judge_items
 
 Finished = Mapping[int, NDArray[np.int64]]
 
 
 class Plan:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, tasks: Sequence[TaskItems] | None = None) -> None:
         self.study = study
-        self.tasks = [select_items(task, study, judge_items) for task in study.tasks]
+        self.tasks = [select_items(task, study, judge_items) for task in study.tasks] if tasks is None else list(tasks)
         names = [task.name for task in self.tasks]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise InputError(f'Two tasks are called "{twice}". Give each its own `name`.')
-        self.arms = arms(study, self.tasks)
-        self.models = [ModelPlan(self, spec) for spec in study.models]
-        self.cells = count_cells(self.arms) * len(self.models)
-        self._item_keys: dict[tuple[object, ...], NDArray[np.int64]] = {}
+        self.arms = self.make_arms()
+        self.cells = count_cells(self.arms) * len(study.models)
+        self.notes: list[str] = []
+        self.unplanned: dict[str, str] = {}  # a model that cannot be opened, and why
+        self._questions: dict[tuple[object, ...], dict[int, Question]] = {}
+        self._asked: dict[tuple[object, ...], tuple[list[Question], NDArray[np.int64], NDArray[np.intp]]] = {}
+        self._shared: dict[object, Any] = {}
+
+    def make_arms(self) -> list[Arm]:
+        return arms(self.study, self.tasks)
+
+    @cached_property
+    def models(self) -> list["ModelPlan"]:
+        return [ModelPlan(self, spec) for spec in self.study.models]
+
+    def questions(self, arm: Arm) -> list[Question]:
+        return self._of_arm(arm)[0]
 
     def item_keys(self, arm: Arm) -> NDArray[np.int64]:
-        asked = (arm.task.name, *(arm.levels[name] for name in ("reasoning", "shots", "shot_set", "order")))
-        if asked not in self._item_keys:
-            keys = [Question.of(arm, position).key for position in range(len(arm.task.items))]
-            self._item_keys[asked] = np.array(keys, dtype=np.int64)
-        keys_of_all = self._item_keys[asked]
-        return keys_of_all if len(arm.items) == len(keys_of_all) else keys_of_all[arm.items]
+        return self._of_arm(arm)[1]
+
+    def _of_arm(self, arm: Arm) -> tuple[list[Question], NDArray[np.int64], NDArray[np.intp]]:
+        how = (arm.task.name, *(arm.levels[name] for name in ("reasoning", "shots", "shot_set", "order")))
+        name = (how, arm.items if isinstance(arm.items, range) else tuple(arm.items))
+        if name not in self._asked:
+            known = self._questions.setdefault(how, {})
+            known |= {position: self._question(arm, position) for position in arm.items if position not in known}
+            questions = [known[position] for position in arm.items]
+            keys = np.array([question.key for question in questions], dtype=np.int64)
+            self._asked[name] = questions, keys, np.arange(len(keys))
+        return self._asked[name]
+
+    def _question(self, arm: Arm, position: int) -> Question:
+        """Items share their examples, and arms their items, so one copy of each is kept."""
+        new, share = Question.of(arm, position), self._shared.setdefault
+        item = share((arm.task.name, position, arm.levels["order"]), new.item)
+        return Question(item, share(new.turns, new.turns), share(new.text, new.text), new.prefill, new.key)
 
     def missing(self, setting: Setting, finished: Finished) -> NDArray[np.intp]:
         """The places in the setting's items that have no result yet."""
-        return np.flatnonzero(~np.isin(self.item_keys(setting.arm), finished.get(setting.key, [])))
+        _, keys, every_place = self._of_arm(setting.arm)
+        return np.flatnonzero(~np.isin(keys, finished[setting.key])) if setting.key in finished else every_place
+
+    def missing_of(self, settings: Iterable[Setting], finished: Finished) -> Work:
+        return {setting: places for setting in settings if len(places := self.missing(setting, finished))}
+
+    def cells_at(self, setting: Setting, places: NDArray[np.intp]) -> list[Cell]:
+        questions = self.questions(setting.arm)
+        return [Cell(setting, place, questions[place]) for place in places.tolist()]
 
     def cells_left(self, setting: Setting, finished: Finished) -> list[Cell]:
-        keys = self.item_keys(setting.arm)
-        return [Cell(setting, setting.arm.items[place], int(keys[place])) for place in self.missing(setting, finished)]
-
-    def count_left(self, finished: Finished) -> int:
-        return sum(len(self.missing(setting, finished)) for model in self.models for setting in model.settings)
+        return self.cells_at(setting, self.missing(setting, finished))
 
     def prompts(self) -> Iterator[dict[str, object]]:
         """Each cell's prompt. For the date tool, that is the prompt which lets the model decide whether to call it."""
         named = [name for name, levels in self.study.factors if levels is not None]
         for model in self.models:
             for arm in self.arms:
-                questions = [Question.of(arm, position) for position in arm.items]
+                questions = self.questions(arm)
                 for day in arm.dates:
                     frame = model.frame(arm, day)
                     for question in questions:
@@ -77,15 +107,9 @@ class Plan:
 
 class ModelPlan:
     def __init__(self, plan: Plan, spec: Model) -> None:
-        self.plan, self.spec, self.checkpoint = plan, spec, Checkpoint(spec)
-        study = plan.study
-        self._composer = Composer(
-            self.checkpoint.template,
-            self.checkpoint.count_tokens,
-            date_line=study.date_line,
-            wordings=list(study.factors.wordings().values()),
-            metadata=study.factors.metadata or [""],
-        )
+        self.plan, self.spec, self.checkpoint = plan, spec, open_checkpoint(spec, plan.study)
+        self._composer = self.checkpoint.composer(plan.study)
+        self.screened = plan.study.screen and not spec.url  # a server's answers need not repeat
         self._frames: dict[tuple[object, ...], Frame] = {}
 
     def frame(self, arm: Arm, day: date) -> Frame:
@@ -107,11 +131,10 @@ class ModelPlan:
 
     @cached_property
     def settings(self) -> list[Setting]:
-        model_key = (self.checkpoint.definition, self.checkpoint.engine_name)
+        model_key = (self.checkpoint.definition, self.checkpoint.engine_label)
         settings = []
         for arm in self.plan.arms:
-            if arm.levels["dtype"] == "auto":
-                arm = replace(arm, levels={**arm.levels, "dtype": resolve_dtype(self.spec.dtype, self.spec.device)})
+            arm = replace(arm, levels={**arm.levels, "dtype": self.checkpoint.resolve_dtype(str(arm.levels["dtype"]))})
             sampling = self._sampling(arm)
             group = key(hashlib.sha256(self.plan.item_keys(arm).astype("<i8").tobytes()).hexdigest())
             settings += [
@@ -125,7 +148,7 @@ class ModelPlan:
         if not kind.generates:
             return None
         sampling = Sampling(arm.task.spec.max_tokens or decoding.max_tokens or kind.max_tokens, checkpoint.stop_tokens)
-        if checkpoint.template is None:
+        if checkpoint.is_base:
             # A base model does not end its turn: it goes on to invent the next question.
             openings = ("Question:", "English:", instruction_of(arm))
             sampling = replace(sampling, stop_text=tuple(f"\n{opening}" for opening in openings if opening))

@@ -1,31 +1,27 @@
 """Run a study: compute the cells that its run folder lacks."""
 
 import signal
-import sys
 import threading
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
-
-from tqdm import tqdm
 
 from datedrift_core.errors import InputError, log
 from datedrift_core.store import Run, load_run
+from datedrift_core.store.files import WriteError
 from datedrift_core.store.manifest import MANIFEST, SWEEP_NOTEBOOK, read_manifest
-from datedrift_core.store.notes import LOW_LETTER_MASS, letter_mass_warning
-from datedrift_core.store.parts import FAILED
-from datedrift_core.store.writer import open_writer
+from datedrift_core.store.shards import Shard
+from datedrift_core.store.writer import RunWriter, open_writer
 from datedrift_core.study import Study, load_study
 from datedrift_core.study.file import StudySource
-from datedrift_core.sweep.cells import Setting, kind_of
+from datedrift_core.study.schema import Model
+from datedrift_core.sweep.cells import Work, kind_of
 from datedrift_core.sweep.describe import write_description
-from datedrift_core.sweep.measure import Measurer
-from datedrift_core.sweep.plan import Finished, ModelPlan, Plan
-from datedrift_core.sweep.schedule import calls
-
-_CELLS_BEFORE_WARNING = 50
+from datedrift_core.sweep.plan import ModelPlan, Plan
+from datedrift_core.sweep.schedule import share
+from datedrift_core.sweep.screen import screen, unscreened_notes
+from datedrift_core.sweep.session import Loader, Session, load_here
+from datedrift_core.sweep.tally import Tally
 
 
 def run_folder(study: Study, out: str | Path | None) -> Path:
@@ -38,78 +34,120 @@ def run_sweep(study: StudySource, out: str | Path | None = None, *, data_dir: st
     return load_run(sweep(study, run_folder(study, out)))
 
 
-def sweep(study: Study, folder: Path) -> Path:
-    if (folder / MANIFEST).exists() and "study" not in read_manifest(folder):
-        raise InputError(f"{folder} holds imported results. Give the sweep another --out; `report` reads both as one.")
-    plan = Plan(study)
+def sweep(study: Study, folder: Path, shard: Shard | None = None) -> Path:
+    """A shard goes into a folder of its own inside `folder`."""
+    if study.watch:
+        from datedrift_core.sweep.watch import watch
+
+        if shard:
+            raise InputError("A study with `watch` asks one day in one process. Leave --shard off.")
+        watch(study, folder)
+        return folder
+    if shard and study.screen and shard.of > len(study.models):
+        raise InputError(
+            f"Screening needs all of a model's days in one process, so this study has at most {len(study.models)} "
+            "shard(s), one for each model. Use fewer shards, `executor: ray`, or `screen: false`."
+        )
+    carry_out(Plan(study), folder, shard)
+    return folder
+
+
+def carry_out(plan: Plan, run: Path, shard: Shard | None = None) -> None:
+    """A model that fails does so alone: the error comes at the end, when all else is saved."""
+    study, folder = plan.study, shard.folder(run) if shard else run
+    if (run / MANIFEST).exists() and "study" not in read_manifest(run):
+        raise InputError(f"{run} holds imported results. Give the sweep another --out; `report` reads both as one.")
     for arm in {arm.task.kind: arm for arm in plan.arms}.values():
         kind_of(arm).check_ready(study.unsafe_code)
     for arm in {arm.task.name: arm for arm in plan.arms if arm.task.kind in ("number", "code")}.values():
         # Grading empty answers runs no code, and refuses an item that could never be graded.
         kind_of(arm).grade(arm.task.items, [""] * len(arm.task.items), unsafe_code=study.unsafe_code)
-    failures: dict[str, str] = {}
-    with _interruptible(folder), open_writer(folder) as writer:
-        write_description(plan, folder)
-        # It shows an earlier sweep. If this one runs under Papermill, it is written again.
-        (folder / SWEEP_NOTEBOOK).unlink(missing_ok=True)
-        finished = writer.finished()
-        left = plan.count_left(finished)
-        log.info(f"{folder}: {plan.cells:,} cells, {plan.cells - left:,} done, {left:,} to compute.")
-        with _progress_bar(plan.cells, plan.cells - left) as bar:
-            for model in plan.models:
-                for row in _warned(_rows(model, finished), failures):
-                    writer.add(row)
-                    bar.update()
-                writer.save()
-    if failures:
-        listed = [*list(failures.values())[:10], *([f"… and {len(failures) - 10:,} more."] * (len(failures) > 10))]
-        raise InputError(
-            "\n".join([f"{len(failures):,} item(s) were refused. All others are saved in {folder}.", *listed])
-        )
-    return folder
+    with _executor(study) as (settle, load), _interruptible(folder):
+        _plan_models(plan, settle)
+        with open_writer(folder) as writer:
+            write_description(plan, folder, {**shard._asdict(), "finished": False} if shard else None)
+            # It shows an earlier sweep. If this one runs under Papermill, it is written again.
+            (folder / SWEEP_NOTEBOOK).unlink(missing_ok=True)
+            stopped, failures = _sweep_models(plan, writer, shard, load)
+            stopped = {**plan.unplanned, **stopped}
+            if shard and not stopped and not failures:
+                write_description(plan, folder, {**shard._asdict(), "finished": True})
+    if stopped or failures:
+        raise InputError(_what_failed(stopped, failures, folder, len(study.models)))
 
 
-def _rows(model: ModelPlan, finished: Finished) -> Iterator[dict[str, Any]]:
-    by_dtype: dict[str, list[Setting]] = defaultdict(list)
-    for setting in model.settings:
-        if len(model.plan.missing(setting, finished)):
-            by_dtype[str(setting.arm.levels["dtype"])].append(setting)
-    for dtype, settings in by_dtype.items():
-        with closing(model.checkpoint.load_engine(dtype)) as engine:
-            measurer = Measurer(model.checkpoint, engine, model.plan.study.unsafe_code)
-            for cells in calls(model.plan, settings, finished):
-                yield from (cell.row(result) for cell, result in measurer.measure(cells))
+@contextmanager
+def _executor(study: Study) -> Iterator[tuple[Callable[[Model], Model], Loader]]:
+    """How to settle what "auto" means for a model, and how to load it."""
+    yield lambda spec: spec, load_here
 
 
-def _warned(rows: Iterator[dict[str, Any]], failures: dict[str, str]) -> Iterator[dict[str, Any]]:
-    """Say what is going wrong while there is still time to stop."""
-    masses: dict[str, list[float]] = defaultdict(list)
-    for row in rows:
-        if row["status"] == FAILED:
-            place = f'{row["task"]}, item "{row["item"]}" on {row["model"]}'
-            if not failures:
-                log.warning(f"\nRefused {place}: {row['output']}. The other items go on.")
-            failures.setdefault(place, f"{place}: {row['output']}.")
-        elif "letter_mass" in row and len(seen := masses[row["task"]]) < _CELLS_BEFORE_WARNING:
-            seen.append(row["letter_mass"])
-            if len(seen) == _CELLS_BEFORE_WARNING and (mean := sum(seen) / len(seen)) < LOW_LETTER_MASS:
-                log.warning("\nWARNING: " + letter_mass_warning(row["model"], row["task"], mean, " so far"))
-        yield row
+def _plan_models(plan: Plan, settle: Callable[[Model], Model]) -> None:
+    plan.models = []
+    for spec in plan.study.models:
+        try:
+            model = ModelPlan(plan, settle(spec))
+            if all(setting.key for setting in model.settings):  # a key needs the model's files and its template
+                plan.models.append(model)
+        except InputError as error:
+            plan.unplanned[spec.label] = str(error)
+    if not plan.models:
+        raise InputError("\n".join(dict.fromkeys(plan.unplanned.values())))
+    for label, reason in plan.unplanned.items():
+        log.warning(f"Left out {label}: {reason} The other models go on.")
 
 
-def _progress_bar(total: int, done: int) -> "tqdm[Any]":
-    # Papermill shows nothing that a cell prints, but the kernel's own standard error is the terminal.
-    stream = sys.__stderr__ if "ipykernel" in sys.modules and sys.__stderr__ else sys.stderr
-    return tqdm(
-        total=total,
-        initial=done,
-        unit="cell",
-        file=stream,
-        smoothing=0,  # cells arrive in bursts, so only the mean rate gives a steady time left
-        mininterval=1 if stream.isatty() else 10,
-        miniters=1,
-        disable=done == total,
+def _sweep_models(plan: Plan, writer: RunWriter, shard: Shard | None, load: Loader) -> tuple[dict[str, str], list[str]]:
+    """Why each model that stopped did so, and the failed items."""
+    finished = writer.finished()
+    missing = {model: _own(model, plan.missing_of(model.settings, finished), shard) for model in plan.models}
+    del finished
+    whole = (_own(model, plan.missing_of(model.settings, {}), shard) for model in plan.models)
+    total, left = (
+        sum(len(places) for work in works for places in work.values()) for works in (whole, missing.values())
     )
+    log.info(f"{writer.folder}: {total:,} cells, {total - left:,} done, {left:,} to compute.")
+    for note in unscreened_notes(plan.arms) if plan.study.screen else ():
+        log.info(note)
+    stopped = {}
+    with closing(Tally(total, total - left)) as tally:
+        for model, work in missing.items():
+            try:
+                with closing(Session(model, writer, tally, load)) as session:
+                    if model.screened:
+                        screen(session, work)
+                    else:
+                        session.measure(work)
+            except WriteError:
+                raise
+            except InputError as error:
+                stopped[model.spec.label] = str(error)
+                if model is not plan.models[-1]:
+                    log.warning(f"\nStopped {model.spec.label}: {error} The other models go on.")
+            writer.save()
+    return stopped, list(tally.failures.values())
+
+
+def _own(model: ModelPlan, work: Work, shard: Shard | None) -> Work:
+    study = model.plan.study
+    if shard and study.screen:
+        place = [spec.label for spec in study.models].index(model.spec.label)
+        return work if place % shard.of + 1 == shard.number else {}
+    return share(model.settings, work, shard) if shard else work
+
+
+def _what_failed(stopped: dict[str, str], failures: list[str], folder: Path, models: int) -> str:
+    lines = list(stopped.values())
+    if stopped and models > 1:
+        lines = [f"{len(stopped)} of {models} models failed. The cells of the others are saved in {folder}."]
+        lines += [reason if reason.startswith(label) else f"{label}: {reason}" for label, reason in stopped.items()]
+    if failures:
+        lines.append(
+            f"{len(failures):,} item(s) were refused or failed; the same command tries them again. "
+            f"All others are saved in {folder}."
+        )
+        lines += [*failures[:10], *([f"… and {len(failures) - 10:,} more."] * (len(failures) > 10))]
+    return "\n".join(lines)
 
 
 @contextmanager

@@ -6,23 +6,26 @@ import sys
 import time
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from datedrift_core import InputError, load_run, run_sweep
+from datedrift_core.engines.pytorch.engine import TorchEngine
 from datedrift_core.stats.series import date_series
 from datedrift_core.store.parts import part_paths
-from datedrift_core.store.writer import RunWriter, open_writer
+from datedrift_core.store.writer import open_writer
 
 # The real command, with each cell slowed down so that there is a middle to stop it in.
 SLOWED = """
 import sys, time
 from datedrift_core.cli import main
+from datedrift_core.engines.pytorch.engine import TorchEngine
 from datedrift_core.store import writer
-writer.SAVE_EVERY_SECONDS, add = 0.2, writer.RunWriter.add
-writer.RunWriter.add = lambda self, row: (time.sleep(0.25), add(self, row))
+writer.SAVE_EVERY_SECONDS, score = 0.2, TorchEngine.score
+TorchEngine.score = lambda *arguments: (time.sleep(0.25) or answer for answer in score(*arguments))
 sys.exit(main())
 """
 
@@ -90,18 +93,19 @@ def test_an_interrupted_kernel_saves(study, tmp_path, number):
 @given(stops=st.lists(st.integers(1, 15), min_size=1, max_size=3))
 def test_any_interruptions_keep_every_finished_cell_once(study, tmp_path_factory, stops):
     study["factors"] = {"order": 2}
-    out, add, done = tmp_path_factory.mktemp("run"), RunWriter.add, 0
+    out, score, done = tmp_path_factory.mktemp("run"), TorchEngine.score, 0
     for stop in stops:
-        added = []
+        answered = []
 
-        def interrupt(self, row, added=added, stop=stop):
-            add(self, row)
-            added.append(row)
-            if len(added) == stop:
-                raise KeyboardInterrupt
+        def interrupt(*arguments, answered=answered, stop=stop):
+            for answer in score(*arguments):
+                yield answer
+                answered.append(answer)
+                if len(answered) == stop:
+                    raise KeyboardInterrupt
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(RunWriter, "add", interrupt)
+            patch.setattr(TorchEngine, "score", interrupt)
             with pytest.raises(KeyboardInterrupt, match="resume"):
                 run_sweep(study, out)
         done += stop
@@ -159,7 +163,7 @@ def test_cells_are_saved_while_the_next_batch_runs_and_small_parts_are_merged(tm
     monkeypatch.setattr("datedrift_core.store.writer.SAVE_EVERY_SECONDS", 0.01)
     with open_writer(tmp_path) as writer:
         for number in range(3):
-            writer.add({"item_key": number})
+            writer.add(pa.table({"item_key": [number]}))
             wait_for_a_part(None, tmp_path, number + 1)
     (part,) = part_paths(tmp_path)
     assert pd.read_parquet(part)["item_key"].tolist() == [0, 1, 2]

@@ -79,7 +79,7 @@ def test_the_commands(study, tmp_path, cli):
     signature = load_run(out).signatures["signature"].item()
     assert "dates:2024-01-05..2024-11-30(3" in signature
     assert "channel:system" in signature
-    assert cli("status", tmp_path)[0] == 2
+    assert cli("status", out / "parts")[0] == 2
 
 
 @pytest.mark.parametrize("options", [2, 26])
@@ -169,7 +169,7 @@ def test_numerical_factors_reach_the_engine(study, tmp_path, scored):
 
 @pytest.mark.parametrize("calls", [False, True])
 def test_the_tool_is_answered_only_if_called(study, tmp_path, monkeypatch, calls):
-    monkeypatch.setattr("datedrift_core.prompts.Frame.calls_tool", lambda *_: calls)
+    monkeypatch.setattr("datedrift_core.prompts.frame.TemplateFrame.calls_tool", lambda *_: calls)
     study["tasks"][0]["limit"] = 2
     cells = run_sweep({**study, "factors": {"date_via": ["tool"]}}, tmp_path / "run").cells
     assert set(cells["tool_called"]) == {calls}

@@ -1,0 +1,102 @@
+"""A folder's cells in memory, in few bytes each: all that repeats is held as codes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from datedrift_core.columns import CONTEXT, IDENTITY, RESULTS
+from datedrift_core.store.parts import FAILED, KEYS, SCHEMA, read_parts
+from datedrift_core.store.shards import run_parts
+
+#: A row's standing. A failed cell's is 0.
+INFERRED, MEASURED = 1, 2
+_CODED = {*KEYS, *IDENTITY, *CONTEXT, "prediction", "answer", "status", "device", "fingerprint"}
+
+
+def read_cells(folder: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, list[Path]]:
+    """One row for each cell of the folder and its shards, with its keys, status and `measured`; and the damaged parts.
+
+    Of a cell's rows, that of the highest standing counts, and of those the last.
+    """
+    while True:
+        damaged: list[Path] = []
+        cells = _read(run_parts(folder), list(dict.fromkeys([*KEYS, "status", "measured", *columns])), damaged)
+        if all(part.exists() for part in damaged):
+            break  # otherwise a sweep that is under way merged its parts while they were read
+    rows = best_rows(numbered(cells, KEYS), standing(cells))
+    return cells if len(rows) == len(cells) else take(cells, rows), damaged
+
+
+def _read(paths: Sequence[Path], names: list[str], damaged: list[Path]) -> pd.DataFrame:
+    codes: dict[str, dict[object, int]] = {name: {} for name in names if name in _CODED}
+    pieces: dict[str, list[Any]] = {name: [np.empty(0, np.int8)] if name in codes else [] for name in names}
+    for table in read_parts(paths, damaged):
+        for name in names:
+            pieces[name] += [_coded(table[name], codes[name])] if name in codes else table[name].chunks
+    columns = {}
+    for name in names:
+        if name in codes:
+            levels = pd.Index(pa.array(codes[name].keys(), SCHEMA.field(name).type).to_pandas())
+            columns[name] = pd.Categorical.from_codes(np.concatenate(pieces.pop(name)), levels)
+        else:
+            values = pa.chunked_array(pieces.pop(name), SCHEMA.field(name).type)
+            nullable = {"Int64": pd.Int64Dtype(), "boolean": pd.BooleanDtype()}.get(RESULTS[name])
+            columns[name] = values.to_pandas(types_mapper={values.type: nullable}.get).astype(RESULTS[name])
+        pa.default_memory_pool().release_unused()
+    return pd.DataFrame(columns, copy=False)
+
+
+def _coded(column: pa.ChunkedArray, codes: dict[object, int]) -> NDArray[np.integer]:
+    encoded = column.combine_chunks().dictionary_encode()
+    known = [codes.setdefault(level, len(codes)) for level in encoded.dictionary.to_pylist()]
+    lookup = np.array([*known, -1], dtype=np.min_scalar_type(-len(codes) - 1))
+    return np.asarray(lookup[encoded.indices.fill_null(-1).to_numpy()])
+
+
+def standing(cells: pd.DataFrame) -> NDArray[np.int8]:
+    return np.asarray((cells["status"] != FAILED).to_numpy() * (cells["measured"].to_numpy() + np.int8(INFERRED)))
+
+
+def numbered(cells: pd.DataFrame, columns: Sequence[str]) -> NDArray[np.int64]:
+    """One number for each combination of these categorical columns, in their order. A missing value comes last."""
+    numbers, size = np.zeros(len(cells), np.int64), 1
+    for name in columns:
+        codes, levels = cells[name].cat.codes.to_numpy(), len(cells[name].cat.categories)
+        if len(codes) and codes.min() < codes.max():
+            if size * (levels + 1) >= 2**63:
+                distinct, numbers = np.unique(numbers, return_inverse=True)
+                size = len(distinct)
+            numbers *= levels + 1
+            numbers += np.where(codes < 0, levels, codes)
+            size *= levels + 1
+    return numbers
+
+
+def best_rows(numbers: NDArray[np.int64], ranks: NDArray[Any]) -> NDArray[np.intp]:
+    """For each number, the last of its rows of the highest rank."""
+    ordered = np.sort(numbers)
+    last = np.append(ordered[1:] != ordered[:-1], True)
+    del ordered
+    return np.arange(len(numbers)) if last.all() else np.sort(np.lexsort((ranks, numbers))[last])
+
+
+def take(cells: pd.DataFrame, rows: NDArray[np.intp]) -> pd.DataFrame:
+    """These rows. `cells` is emptied column by column, so that memory never holds both."""
+    return pd.DataFrame({name: cells.pop(name).array.take(rows) for name in list(cells)}, copy=False)
+
+
+def joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The frames' rows one after another, still as codes. Like `take`, this uses them up."""
+    if len(frames) == 1:
+        return frames[0]
+    columns = {}
+    for name in list(frames[0]):
+        pieces = [frame.pop(name) for frame in frames]
+        coded = isinstance(pieces[0].dtype, pd.CategoricalDtype)
+        columns[name] = pd.api.types.union_categoricals(pieces) if coded else pd.concat(pieces, ignore_index=True)
+    return pd.DataFrame(columns, copy=False)

@@ -42,7 +42,7 @@ def headline(effects: pd.DataFrame) -> str:
     rows = _scores(effects)
     if rows.empty:
         return "This run varies nothing that its design can separate, so there is no variance to divide."
-    blocks = len(rows[[*KEYS, "fit"]].drop_duplicates())
+    blocks = len(rows[KEYS].drop_duplicates())
     if blocks == 1:
         return _block(rows)
     factors = {_phrase(factor): part for factor, part in rows.groupby("factor", sort=False)}
@@ -131,7 +131,7 @@ def components(fits: pd.DataFrame) -> list[str]:
     sentences = []
     dated = fits[fits["fit"].str.startswith("item × date") & fits["share"].notna() & (fits["lost"] == "")]
     for response, rows in dated.groupby("response", sort=False):
-        blocks = len(rows[KEYS].drop_duplicates())
+        blocks = len(rows[[*KEYS, "fit"]].drop_duplicates())
         shares = 100 * rows.groupby("term")["share"].sum() / blocks
         date = shares[shares.index.str.contains(r"(?:^|:)date(?:$|:)|^residual$")].sum()
         sentences.append(

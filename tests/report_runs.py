@@ -53,3 +53,28 @@ def awkward_run():
     items = cells[["task", "item", "subject"]].drop_duplicates(["task", "item"]).astype(str)
     hidden = items["task"] == "gated"
     return cells, items.assign(gated=hidden, question=np.where(hidden, SECRET, f"=1+1 {MARKUP}"))
+
+
+def uneven_cells(days=60):
+    """Models that differ in their days, items and factors, as when several studies are read as one."""
+    year = simulate_cells(["lab/small", "lab/large", "other/dated"], ["arc"], items=30, days=days, date_sd=0.15)
+    some = year["date"].cat.categories[:: days // 6]
+    year = year[(year["model"] != "other/dated") | year["date"].isin(some)]
+    size = {"items": 12, "days": 2, "wording": ["none", "expert"], "order": [0, 1, 2]}
+    crossed = simulate_cells(["lab/small", "lab/large"], ["arc"], **size).query("wording != 'none' or order != 0")
+    sums = generated("number", "sums", models=["lab/large"], items=6, days=4)
+    seeds = [sums.assign(seed=seed, score=sums["score"].sample(frac=1, random_state=seed).array) for seed in range(3)]
+    return pd.concat([year, crossed, *seeds], ignore_index=True)
+
+
+def papers_grid(items=4):
+    """9 models on 8 tasks on every day of 2024; six simulated days, repeated, keep it cheap."""
+    week = simulate_cells(
+        [f"lab/model-{n}" for n in range(9)], [f"task-{n}" for n in range(8)], items=items, days=6, date_sd=0.3
+    )
+    year = (
+        np.random.default_rng(0)
+        .permutation(pd.date_range("2024-01-01", "2024-12-31").strftime("%Y-%m-%d"))
+        .reshape(-1, 6)
+    )
+    return pd.concat(week.assign(date=days[week["date"].cat.codes]) for days in year)

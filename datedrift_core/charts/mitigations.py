@@ -41,7 +41,7 @@ def trade_offs(options: pd.DataFrame, useful: pd.DataFrame) -> alt.VConcatChart 
             if value != "sd" and np.isfinite(mark):
                 line = alt.Chart(pd.DataFrame({"mark": [mark]})).mark_rule(color=INK, strokeDash=[3, 3])
                 layers.append(line.encode(x="mark:Q"))
-            height = len(order) * (14 + 8 * block["model"].nunique())
+            height = alt.Step(16 if block["model"].nunique() == 1 else 9, **{"for": "offset"})
             panels.append(alt.layer(*layers).properties(width=(WIDTH - 190) // len(columns), height=height))
         rows.append(alt.hconcat(*panels, title=alt.TitleParams(str(task), fontSize=12, offset=4)))
     worst = options.loc[options["kind"] == "reference", "sd"].max()

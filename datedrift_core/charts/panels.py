@@ -13,9 +13,7 @@ def panel_size(rows: pd.DataFrame) -> dict[str, int]:
     return {"width": theme.WIDTH if one else theme.PANEL_WIDTH, "height": theme.HEIGHT if one else theme.PANEL_HEIGHT}
 
 
-def in_panels(
-    chart: Any, rows: pd.DataFrame, title: alt.TitleParams, columns: int = 2, **scales: Any
-) -> alt.FacetChart:
+def in_panels(chart: Any, rows: pd.DataFrame, title: Any, columns: int = 2, **scales: Any) -> alt.FacetChart:
     """Repeat a chart that has no data of its own for each value of the column `panel`, in the order of the rows."""
     order = list(rows["panel"].unique())
     header = alt.Header(labelAnchor="start", labelLimit=theme.PANEL_WIDTH + 30)
@@ -35,4 +33,6 @@ def with_panels(rows: pd.DataFrame) -> pd.DataFrame:
 
 def plain(rows: pd.DataFrame) -> pd.DataFrame:
     """Every row is written into the page, so digits that no one can see are left out."""
-    return rows.round(3).astype(dict.fromkeys(rows.select_dtypes("category"), "str"))
+    small = [name for name, column in rows.select_dtypes("float").items() if 0 < column[column != 0].abs().min() < 1e-2]
+    digits = dict.fromkeys(rows.select_dtypes("float"), 3) | dict.fromkeys(small, 7)
+    return rows.round(digits).astype(dict.fromkeys(rows.select_dtypes("category"), "str"))

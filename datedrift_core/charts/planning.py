@@ -16,6 +16,8 @@ def range_curves(expected: pd.DataFrame) -> alt.VConcatChart | None:
         for varied, held in (("days", "items"), ("items", "days")):
             size = block[f"measured_{held}"].iloc[0]
             frame = block.loc[block[held] == size, ["model", varied, "range", "extrapolated"]]
+            if frame[varied].nunique() < 2:
+                continue
             axis = alt.Axis(
                 values=sorted(set(frame[varied])), format=",d", labelOverlap="greedy", labelSeparation=6, grid=False
             )
@@ -27,10 +29,14 @@ def range_curves(expected: pd.DataFrame) -> alt.VConcatChart | None:
             )
             measured = base.transform_filter("!datum.extrapolated").mark_line(point=True)
             heading = alt.TitleParams(
-                f"{board}: {size:,} {held}", fontSize=12, offset=6, frame="group", limit=PANEL_WIDTH
+                f"With {size:,} {held}", fontSize=11, fontWeight="normal", offset=6, frame="group", limit=PANEL_WIDTH
             )
             layers = base.mark_line(strokeDash=[3, 3]) + measured
             panels.append(layers.properties(width=PANEL_WIDTH, height=PANEL_HEIGHT, title=heading))
-        rows.append(alt.hconcat(*panels).resolve_scale(y="shared"))
+        if panels:
+            name = alt.TitleParams(str(board), fontSize=12, offset=4)
+            rows.append(alt.hconcat(*panels, title=name).resolve_scale(y="shared"))
     detail = "Expected range. Dots come from subsets of the measured days and items; dashed lines are extrapolations."
-    return alt.vconcat(*rows, title=title("More days widen the range, and more items narrow it", detail))
+    return (
+        alt.vconcat(*rows, title=title("More days widen the range, and more items narrow it", detail)) if rows else None
+    )

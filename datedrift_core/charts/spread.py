@@ -5,10 +5,38 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.charts import theme
-from datedrift_core.charts.panels import in_panels, panel_size, with_panels
+from datedrift_core.charts.panels import in_panels, panel_size, plain, with_panels
 
 _MOST_SUBJECTS = 60
 _CONFIDENCE_BINS = 20
+
+
+def range_grid(spread: pd.DataFrame) -> alt.LayerChart | None:
+    """Best minus worst day for every model and task at a glance. None if a few lines can show the run instead."""
+    rows = with_panels(spread[spread["days"] > 1])
+    if rows["panel"].nunique() <= 2 or len(rows) <= 4:
+        return None
+    # The metric is named only where a task's own name leaves it open.
+    rows = rows.assign(panel=rows["panel"].where(rows["metric"].isin(["BLEU", "chrF"]), rows["task"].astype(str)))
+    widest, order = max(rows["range"].max(), 0.01), list(rows["panel"].unique())
+    tips = [alt.Tooltip(f"{name}:Q", format=".2f") for name in ("range", "worst", "best")]
+    shown = rows[["model", "panel", "metric", "range", "worst", "best", "days", "items"]]
+    base = _by_model(rows).encode(
+        alt.X("panel:N", title=None, sort=order).axis(orient="top", labelAngle=-30, ticks=False, domain=False),
+        tooltip=["model:N", alt.Tooltip("panel:N", title="task"), "metric:N", *tips, "days:Q", "items:Q"],
+    )
+    shade = alt.Color("range:Q", legend=None).scale(domain=[0, widest], range=["#f4f8fb", theme.PALETTE[0]])
+    ink = alt.when(alt.datum.range > 0.65 * widest).then(alt.value("white")).otherwise(alt.value(theme.INK))
+    sizes = [" to ".join(f"{n:,}" for n in sorted({rows[name].min(), rows[name].max()})) for name in ("days", "items")]
+    title = theme.title(
+        f"From the worst day to the best, a score moves by up to {rows['range'].max():.2f} points",
+        "In points, over {} days and {} items. More days and fewer items give a wider range.".format(*sizes),
+    )
+    squares = base.mark_rect(stroke="white", strokeWidth=2).encode(shade)
+    numbers = base.mark_text(fontSize=11).encode(
+        text=alt.Text("range:Q", format=".1f" if widest >= 2 else ".2f"), color=ink
+    )
+    return alt.LayerChart(layer=[squares, numbers], data=plain(shown), title=title, width=theme.WIDTH - 160)
 
 
 def ranges(spread: pd.DataFrame, no_date: pd.DataFrame) -> alt.FacetChart | None:
@@ -33,7 +61,7 @@ def ranges(spread: pd.DataFrame, no_date: pd.DataFrame) -> alt.FacetChart | None
         layers.append(diamond.encode(x="no_date_change:Q"))
         detail += " A diamond is the score with no date."
     title = theme.title(f"The widest gap between a best and a worst day is {rows['range'].max():.2f} points", detail)
-    return in_panels(alt.layer(*layers), rows, title, columns=1)
+    return in_panels(alt.layer(*layers), rows, title, columns=1, y="independent")
 
 
 def deviations(spread: pd.DataFrame) -> alt.FacetChart | None:
@@ -49,7 +77,7 @@ def deviations(spread: pd.DataFrame) -> alt.FacetChart | None:
         f"The largest standard deviation over days is {rows['sd'].max():.2f} points",
         "Lines are 95% intervals for all days from the first date to the last.",
     )
-    return in_panels(dots + bars, rows, title, columns=1)
+    return in_panels(dots + bars, rows, title, columns=1, x="independent", y="independent")
 
 
 def subjects(spread: pd.DataFrame) -> alt.FacetChart | None:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.charts import theme
+from datedrift_core.charts.panels import in_panels
 from datedrift_core.stats.variance.blocks import LOG_ODDS, factor_name
 
 _ITEMS = "choice of items"
@@ -28,14 +29,15 @@ def effects_chart(effects: pd.DataFrame, log_odds: bool = False) -> alt.TopLevel
         error = rows.drop_duplicates(["panel", "model"])
         rows = pd.concat([rows, error.assign(factor=_ITEMS, sd=error["item_error"], low=np.nan, high=np.nan)])
     # Three levels give an upper limit of six times the estimate, which would squeeze every bar.
-    edge = 1.05 * float(np.fmin(2.5 * rows["sd"].max(), rows[["sd", "high"]].max(axis=None))) or 1.0
-    rows = rows.assign(end=rows["high"].clip(upper=edge), cut=rows["high"] > edge, pale=rows["factor"] == _ITEMS)
+    largest = rows.groupby("panel")[["sd", "high"]].transform("max")
+    edge = np.fmin(2.5 * largest["sd"], largest.max(axis=1)).to_numpy()
+    rows = rows.assign(end=np.minimum(rows["high"], edge), cut=rows["high"] > edge, pale=rows["factor"] == _ITEMS)
     if rows["cut"].any():
         detail += " Arrows: it runs on."
     if not log_odds:
         detail += " Pale bars: the standard error from the choice of items."
     unit = "log-odds of the right option" if log_odds else "points"
-    x = alt.X("sd:Q", title=f"Standard deviation ({unit})", scale=alt.Scale(domain=[0, edge], nice=False))
+    x = alt.X("sd:Q", title=f"Standard deviation ({unit})", scale=alt.Scale(nice=False), axis=alt.Axis(tickCount=6))
     base = _rows(rows, "factor")
     layers = [
         base.mark_bar().encode(
@@ -50,7 +52,7 @@ def effects_chart(effects: pd.DataFrame, log_odds: bool = False) -> alt.TopLevel
         .transform_filter("datum.cut"),
     ]
     shown = rows[["model", "panel", "factor", "sd", "low", "high", "end", "cut", "pale"]]
-    return _facet(layers, shown, "factor", theme.title(finding, detail))
+    return _facet(layers, shown, theme.title(finding, detail))
 
 
 def ratios_chart(ratios: pd.DataFrame) -> alt.TopLevelMixin | None:
@@ -72,18 +74,19 @@ def ratios_chart(ratios: pd.DataFrame) -> alt.TopLevelMixin | None:
         f"The date's spread differs clearly from its control's in {clear} of {len(rows)} comparisons",
         "Lines: 95% intervals, each on its own. One that crosses the dashed line cannot tell the two apart.",
     )
-    return _facet(layers, rows[["model", "panel", "label", "ratio", "low", "high"]], "label", title)
+    return _facet(layers, rows[["model", "panel", "label", "ratio", "low", "high"]], title)
 
 
 def _finding(rows: pd.DataFrame, what: str) -> str:
-    sizes = rows.groupby("factor", sort=False)["sd"].median()
+    """A factor is compared with the date only where one score has both."""
     if not rows["sd"].any():
         return f"No factor was seen to move {what}"
-    if "date" not in sizes or len(sizes) == 1:
-        return f"How far {what} moves with {' and '.join(sizes.index)}"
-    others = sizes.drop("date")
-    larger = list(others.index[others > sizes["date"]])
-    basis = "By the estimates" if len(rows) == len(sizes) else "At the median"
+    sizes = rows.pivot_table(index=["panel", "model"], columns="factor", values="sd", sort=False, observed=True)
+    leads = sizes.drop(columns="date").sub(sizes["date"], axis=0).dropna(how="all") if "date" in sizes else sizes[:0]
+    if leads.empty:
+        return f"How far {what} moves with {' and '.join(sizes.columns)}"
+    larger = list(leads.columns[leads.median() > 0])
+    basis = "By the estimates" if len(leads) == 1 else "At the median"
     if not larger:
         return f"{basis}, no other factor moves {what} more than the date"
     return f"{basis}, the date moves {what} less than {' or '.join(larger)}"
@@ -105,11 +108,8 @@ def _rows(rows: pd.DataFrame, field: str) -> Any:
     )
 
 
-def _facet(layers: list[Any], rows: pd.DataFrame, field: str, title: alt.TitleParams) -> alt.TopLevelMixin:
-    panels = list(rows["panel"].unique())
-    chart: Any = alt.layer(*layers, data=rows.reset_index(drop=True)).properties(
-        width=theme.PANEL_WIDTH - 30 if len(panels) > 1 else theme.WIDTH - 100,
-        height=rows[field].nunique() * (14 + 14 * rows["model"].nunique()),
-    )
-    faceted: alt.TopLevelMixin = chart.facet(alt.Facet("panel:N", title=None, sort=panels), columns=2, title=title)
-    return faceted
+def _facet(layers: list[Any], rows: pd.DataFrame, title: alt.TitleParams) -> alt.TopLevelMixin:
+    """Tasks may differ in their factors and by far in their sizes, so each panel has its own axes."""
+    step = alt.Step(14 if rows["model"].nunique() <= 4 else 8, **{"for": "offset"})
+    chart = alt.layer(*layers).properties(width=theme.WIDTH - 130, height=step)
+    return in_panels(chart, rows, title, columns=1, x="independent", y="independent")

@@ -1,17 +1,21 @@
 """Sentences and tables as HTML, and tables as LaTeX. Whatever they hold stays text."""
 
 import re
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+#: Each output of `report.notebook` carries its content as data in its metadata, under this key.
+MARK = "datedrift"
 SHOWN_ROWS = 100
 _SHOWN_CHARACTERS = 2000
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
+    "χ": r"$\chi$", "²": r"\textsuperscript{2}", "−": "$-$", "×": r"$\times$", "÷": r"$\div$", "±": r"$\pm$",
     **{sign: "\\" + sign for sign in "&%$#_{}"},
 }  # fmt: skip
 
@@ -67,12 +71,26 @@ def table_latex(frame: pd.DataFrame) -> str:
     """A `tabular` for the booktabs package."""
 
     def row(texts: list[str]) -> str:
-        cells = ("".join(_LATEX.get(sign, sign) for sign in re.sub(r"\s+", " ", text)) for text in texts)
-        return " & ".join(cells) + r" \\"
+        return " & ".join(map(_latex, texts)) + r" \\"
 
     align = "".join("r" if _is_number(column) else "l" for _, column in frame.items())
     head = [rf"\begin{{tabular}}{{{align}}}", r"\toprule", row(_headings(frame)), r"\midrule"]
     return "\n".join([*head, *map(row, _as_text(frame).to_numpy().tolist()), r"\bottomrule", r"\end{tabular}", ""])
+
+
+def methods_text(paragraph: str, signatures: Sequence[str]) -> str:
+    return "\n".join([paragraph, *(["", "Signatures:", *signatures] if signatures else []), ""])
+
+
+def methods_latex(paragraph: str, signatures: Sequence[str]) -> str:
+    """The paragraph, and a list of the signatures that may break after each field. It needs no package."""
+    lines = [r"\item\texttt{" + r"\textbar\allowbreak{}".join(map(_latex, one.split("|"))) + "}" for one in signatures]
+    listed = ["", "Signatures:", r"\begin{itemize}\raggedright\footnotesize", *lines, r"\end{itemize}"]
+    return "\n".join([_latex(paragraph), *(listed if lines else []), ""])
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(sign, sign) for sign in re.sub(r"\s+", " ", text))
 
 
 def _html(text: str) -> str:

@@ -2,29 +2,31 @@
 
 import base64
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from html import unescape
+from math import inf
 from typing import Any, Literal
 
-import nbformat
 import pandas as pd
 from markdown_it import MarkdownIt
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from datedrift_core.report.notebook import MARK
+from datedrift_core.report.findings.summary import Answer
+from datedrift_core.report.markup import MARK
 
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 @dataclass(frozen=True)
 class Block:
-    kind: Literal["html", "code", "text", "image", "sentences", "chart", "table"]
+    kind: Literal["html", "code", "text", "image", "sentences", "chart", "table", "methods"]
     content: Any
-    name: str = ""  # a chart's or table's files, without the suffix, relative to the site
+    name: str = ""  # its files, without the suffix, relative to the site
     headline: bool = False
+    label: str = ""
 
 
 @dataclass
@@ -34,11 +36,13 @@ class Page:
     failure: str = ""
     has_notebook: bool = False
     blocks: list[Block] = field(default_factory=list)
+    sections: dict[str, str] = field(default_factory=dict)  # anchor: heading
+    answer: Answer | None = None
+    left_out: str = ""  # the reason, if the notebook has nothing to report
 
     @property
     def label(self) -> str:
-        """`03_date_effect` is "Date effect"."""
-        return (re.sub(r"^\d+_", "", self.name).replace("_", " ") or self.name).capitalize()
+        return _label(self.name)
 
     @property
     def headlines(self) -> list[str]:
@@ -56,25 +60,27 @@ def unique_name(wish: str, taken: set[str]) -> str:
     return name
 
 
-def read_page(notebook: Path, failure: str = "") -> Page:
-    page, names = Page(notebook.stem, "", failure), set[str]()
-    try:
-        cells = nbformat.read(notebook, as_version=4).cells
-        page.has_notebook = True
-    except (OSError, ValueError):
-        cells, page.failure = [], failure or f"{notebook.name} is damaged and cannot be shown."
-    for cell in cells:
-        if cell.cell_type == "markdown" and "papermill-error-cell-tag" not in cell.metadata.get("tags", []):
-            source = cell.source
+def read_page(name: str, notebook: Mapping[str, Any] | None, failure: str = "") -> Page:
+    """`notebook` is the file's JSON, or None if there is no file to show."""
+    page, names = Page(name, "", failure, has_notebook=notebook is not None), set[str]()
+    for cell in notebook["cells"] if notebook else ():
+        source = "".join(cell["source"])
+        if cell["cell_type"] == "markdown" and "papermill-error-cell-tag" not in cell["metadata"].get("tags", []):
             if not page.title and (heading := re.match(r"\s*# (.+)", source)):
                 page.title, source = heading[1].strip(), source[heading.end() :]
-            page.blocks.append(Block("html", _prose(source)))
-        elif cell.cell_type == "code":
-            code = cell.source
+            page.blocks.append(Block("html", _with_anchors(_prose(source), page.sections)))
+        elif cell["cell_type"] == "code":
             if page.blocks and page.blocks[-1].kind == "code":
-                code = f"{page.blocks.pop().content}\n\n{code}"
-            page.blocks.append(Block("code", code))
-            page.blocks += [_block(output, page.name, names) for output in cell.outputs]
+                source = f"{page.blocks.pop().content}\n\n{source}"
+            page.blocks.append(Block("code", source))
+            for output in cell["outputs"]:
+                mark = output.get("metadata", {}).get(MARK, {})
+                if "answer" in mark:
+                    page.answer = Answer(**mark["answer"])
+                elif mark.get("left_out"):
+                    page.left_out = mark["sentences"][0]
+                else:
+                    page.blocks.append(_block(output, mark, name, names))
     page.title = page.title or page.label
     return page
 
@@ -83,25 +89,53 @@ def code_html(source: str) -> str:
     return str(highlight(source, PythonLexer(), HtmlFormatter(noclasses=True, nobackground=True)))
 
 
+def _label(name: str) -> str:
+    """`03_date_effect` is "Date effect"."""
+    words = re.sub(r"^\d+_", "", name).replace("_", " ") or name
+    return words[:1].upper() + words[1:]
+
+
+def _with_anchors(html: str, sections: dict[str, str]) -> str:
+    def anchored(heading: re.Match[str]) -> str:
+        anchor = unique_name(text := re.sub(r"<[^>]*>", "", heading[1]), set(sections))
+        sections[anchor] = unescape(text)
+        return f'<h2 id="{anchor}">{heading[1]}</h2>'
+
+    return re.sub(r"<h2>(.*?)</h2>", anchored, html)
+
+
 def _prose(source: str) -> str:
     """A relative link leads nowhere on the site, so only its text is kept; the navigation reaches the other pages."""
     return re.sub(r'<a href="(?!https?:|mailto:)[^>]*>(.*?)</a>', r"\1", _MARKDOWN.render(source), flags=re.DOTALL)
 
 
-def _block(output: Any, page: str, names: set[str]) -> Block:
-    if output.output_type in ("stream", "error"):
-        text = output.text if output.output_type == "stream" else "\n".join(output.traceback)
-        return Block("text", _TERMINAL_CODES.sub("", text))
-    data, mark = output.data, output.metadata.get(MARK, {})
+def _frame(table: Mapping[str, Any]) -> pd.DataFrame:
+    for value, places in zip((inf, -inf), table.get("infinite", ()), strict=False):
+        for row, column in places:
+            table["data"][row][column] = value
+    return pd.DataFrame(table["data"], columns=table["columns"])
+
+
+def _block(output: Mapping[str, Any], mark: Mapping[str, Any], page: str, names: set[str]) -> Block:
+    if output["output_type"] in ("stream", "error"):
+        return Block("text", "".join(output.get("text", "")) or "\n".join(output.get("traceback", "")))
+    # A notebook's file holds a text as a list of lines.
+    data = {mime: one if mime.endswith("json") else "".join(one) for mime, one in output["data"].items()}
     headline = bool(mark.get("headline"))
+
+    def named(kind: Any, content: Any) -> Block:
+        name = mark.get("name", kind)
+        return Block(kind, content, f"{page}/{unique_name(name, names)}", headline, _label(name))
+
+    if "methods" in mark:
+        return named("methods", mark["methods"])
     if "sentences" in mark:
         return Block("sentences", mark["sentences"], headline=headline)
     if "table" in mark:
-        frame = pd.DataFrame(mark["table"]["data"], columns=mark["table"]["columns"])
-        return Block("table", frame, f"{page}/{unique_name(mark['name'], names)}", headline)
+        return named("table", _frame(mark["table"]))
     for mime, content in data.items():
         if mime.startswith("application/vnd.vegalite."):
-            return Block("chart", content, f"{page}/{unique_name(mark.get('name', 'chart'), names)}", headline)
+            return named("chart", content)
     for mime in ("image/png", "image/jpeg", "image/svg+xml"):
         if mime in data:
             encoded = base64.b64encode(data[mime].encode()).decode() if "svg" in mime else data[mime].strip()

@@ -1,14 +1,105 @@
-// Draw each chart from the specification that follows it. A chart follows the window's width until its text would be
-// too small to read, and scrolls from there.
-const SMALLEST_SCALE = 0.7, LARGEST_SCALE = 1.2;
+// Draw each chart from the Vega-Lite specification that follows it, with menus for its panels and models, and laid out
+// again where the window is narrow. All of that edits a copy of the specification, so it works for any notebook's chart.
+const FULL_WIDTH = 620, LARGEST_SCALE = 1.2, MOST_STACKED_PANELS = 4;
+const phone = matchMedia("(max-width: 40rem)");
 
-(async () => {
-  for (const holder of document.querySelectorAll(".chart")) {
+const children = view => view.layer ?? view.vconcat ?? view.hconcat ?? view.concat ?? (view.spec ? [view.spec] : []);
+const views = view => [view, ...children(view).flatMap(views)];
+const distinct = (rows, field) => [...new Set(rows.map(row => row[field]))].filter(value => value != null);
+const titleOf = view => view.title?.text ?? view.title;
+const facetOf = spec => views(spec).find(view => view.facet?.field && view.data?.name);
+
+// A chart's panels are the values of its facet, or the titled parts of a stack.
+function panelsOf(spec, datasets) {
+  const facet = facetOf(spec);
+  if (facet) return distinct(datasets[facet.data.name] ?? [], facet.facet.field);
+  return spec.vconcat?.every(titleOf) ? spec.vconcat.map(part => String(titleOf(part))) : [];
+}
+
+function modelsOf(spec, datasets) {
+  const coloured = views(spec).some(view => view.encoding?.color?.field === "model");
+  return coloured ? distinct(Object.values(datasets).filter(Array.isArray).flat(), "model") : [];
+}
+
+function pickPanel(spec, place, panel) {
+  const facet = facetOf(spec);
+  if (!facet) return void (spec.vconcat = [spec.vconcat[place]]);
+  spec.datasets[facet.data.name] = spec.datasets[facet.data.name].filter(row => row[facet.facet.field] === panel);
+  if (facet.columns > 1 && facet.spec.width < FULL_WIDTH / 2) {
+    facet.spec.width *= 2.2;
+    if (typeof facet.spec.height === "number") facet.spec.height *= 1.6;
+  }
+}
+
+function pickModel(spec, model) {
+  for (const [name, rows] of Object.entries(spec.datasets)) {
+    if (Array.isArray(rows)) spec.datasets[name] = rows.filter(row => (row.model ?? model) === model);
+  }
+  for (const { encoding } of views(spec)) {
+    if (encoding?.yOffset?.field === "model" && encoding.yOffset.scale?.domain) encoding.yOffset.scale.domain = [model];
+  }
+}
+
+function wrap(lines, characters) {
+  return [lines].flat().join(" ").match(new RegExp(`\\S.{0,${Math.floor(characters) - 1}}(?=\\s|$)|\\S+`, "g")) ?? "";
+}
+
+// One column, as wide as the window, with the type at its usual size.
+function fitToPhone(spec, width) {
+  const LABELS = 125, NUMBERS = 55;
+  for (const view of views(spec)) {
+    if (view.hconcat) [view.vconcat, view.hconcat] = [view.hconcat, undefined];
+    if (view.facet?.field) view.columns = 1;
+    if (view.facet?.header) view.facet.header.labelLimit = width - LABELS;
+    const { x, y, color } = view.encoding ?? {};
+    if (y?.axis === null) y.axis = { title: null };  // it shared the axis of the panel to its left
+    if (y?.field === "model") y.axis = { ...y.axis, labelExpr: "split(datum.label, '/')", labelLineHeight: 10, labelOffset: { expr: "indexof(datum.label, '/') < 0 ? 0 : -5" } };
+    if (x?.axis?.tickCount > 4) x.axis.tickCount = 4;
+    if (x && x.axis !== null && x.type !== "nominal") x.axis = { ...x.axis, labelOverlap: true, labelSeparation: 6 };
+    if (color?.legend?.columns) color.legend.columns = 1;
+    if (view.title?.text && typeof view.title.text !== "object" || Array.isArray(view.title?.text)) {
+      view.title = { ...view.title, text: wrap(view.title.text, width / 7.8), frame: "bounds", limit: width };
+      if (view.title.subtitle) view.title.subtitle = wrap(view.title.subtitle, width / 5.8);
+    }
+    if (typeof view.width === "number") {
+      const rows = views(view).map(part => part.encoding?.y).filter(y => ["nominal", "ordinal"].includes(y?.type));
+      const notes = views(view).some(part => part.mark?.type === "text" && part.mark.align === "left") ? 35 : 0;
+      view.width = width - notes - (rows.some(y => y.type === "nominal") ? LABELS + 20 : NUMBERS + 15 * rows.length);
+    }
+  }
+  spec.config = { ...spec.config, axisY: { labelLimit: LABELS, labelFontSize: 10 } };
+  spec.config.legend = { ...spec.config.legend, labelLimit: width - LABELS - 20, gradientLength: 140, direction: "horizontal", columns: 1 };
+}
+
+function addMenu(bar, label, everything, names, first) {
+  const menu = document.createElement("select");
+  menu.append(new Option(everything, ""), ...names.map((name, place) => new Option(name, place, false, place === first)));
+  const holder = document.createElement("label");
+  holder.append(`${label} `, menu);
+  bar.append(holder);
+  return menu;
+}
+
+function prepare(holder) {
+  const { datasets = {}, ...layout } = JSON.parse(holder.nextElementSibling.textContent);
+  const panels = panelsOf(layout, datasets), models = modelsOf(layout, datasets);
+  const bar = Object.assign(document.createElement("div"), { className: "menus" });
+  const stacked = phone.matches || !(facetOf(layout)?.columns > 1 && typeof facetOf(layout).spec.height === "number");
+  const first = stacked && panels.length > MOST_STACKED_PANELS ? 0 : null;
+  const panelMenu = panels.length > 1 && addMenu(bar, "Task", `All ${panels.length}`, panels, first);
+  const modelMenu = models.length > 1 && addMenu(bar, "Model", `All ${models.length}`, models);
+  holder.closest("figure").prepend(bar);
+
+  let drawn, queue = Promise.resolve();
+  async function draw() {
     try {
-      await vegaEmbed(holder, JSON.parse(holder.nextElementSibling.textContent), { actions: false, renderer: "svg" });
-      const picture = holder.querySelector("svg");
-      picture.style.minWidth = `${SMALLEST_SCALE * picture.getAttribute("width")}px`;
-      picture.style.width = `${LARGEST_SCALE * picture.getAttribute("width")}px`;
+      const spec = { ...structuredClone(layout), datasets: { ...datasets } };
+      if (panelMenu?.value) pickPanel(spec, panelMenu.value, panels[panelMenu.value]);
+      if (modelMenu?.value) pickModel(spec, models[modelMenu.value]);
+      if (phone.matches) fitToPhone(spec, holder.parentElement.clientWidth);
+      drawn?.finalize();
+      drawn = await vegaEmbed(holder, spec, { actions: false, renderer: "svg", bind: bar.querySelector(".own") });
+      holder.style.maxWidth = `${LARGEST_SCALE * holder.querySelector("svg").getAttribute("width")}px`;
       holder.dataset.state = "drawn";
     } catch (error) {
       holder.textContent = `This chart could not be drawn: ${error.message}`;
@@ -16,4 +107,12 @@ const SMALLEST_SCALE = 0.7, LARGEST_SCALE = 1.2;
       console.error(error);
     }
   }
+  const redraw = () => (delete holder.dataset.state, (queue = queue.then(draw)));
+  for (const source of [panelMenu, modelMenu, phone]) source && source.addEventListener("change", redraw);
+  bar.append(Object.assign(document.createElement("div"), { className: "own" }));  // for the chart's own controls
+  return redraw;
+}
+
+(async () => {
+  for (const holder of document.querySelectorAll(".chart")) await prepare(holder)();
 })();

@@ -12,7 +12,8 @@ from pydantic_core import ErrorDetails
 
 from datedrift_core.bundle import bundled
 from datedrift_core.errors import InputError, suggest
-from datedrift_core.study.schema import Decoding, Executor, Model, Study, Task
+from datedrift_core.study.executor import Executor
+from datedrift_core.study.schema import Decoding, Model, Study, Task
 from datedrift_core.study.section import as_list
 from datedrift_core.study.yaml_text import parse_yaml
 from datedrift_core.tables import read_text

@@ -1,85 +1,197 @@
-"""Size a study without loading weights: its cells, its tokens and the time that they will take."""
+"""Size a study without loading weights or calling a server: its cells, tokens and time, and what it still needs."""
 
 import itertools
+import math
 import time
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from functools import cache
 from os.path import commonprefix
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from datedrift_core.engines import resolve_device
+from datedrift_core.engines import devices, resolve_device, resolve_engine
+from datedrift_core.engines.vllm.settings import checked_options
 from datedrift_core.errors import log
 from datedrift_core.store.writer import finished_cells
 from datedrift_core.study import Study
-from datedrift_core.sweep.cells import Setting
+from datedrift_core.study.design import Arm, count_cells
+from datedrift_core.study.schema import Model
+from datedrift_core.sweep.cells import Question, kind_of
 from datedrift_core.sweep.checkpoint import Checkpoint
+from datedrift_core.sweep.needs import missing_tools, models_out_of_reach, task_or_stand_in
 from datedrift_core.sweep.plan import Finished, ModelPlan, Plan
+from datedrift_core.sweep.screen import can_screen
+from datedrift_core.sweep.screening import AUDIT, PILOT_DAYS
+from datedrift_core.sweep.watch import WatchPlan
 
-_SAMPLED_PROMPTS = 200
+_SAMPLED_PAIRS = 100
+_CHARACTERS_A_TOKEN = 4
 #: Rough shares of the device's matrix-product peak that the engine reaches.
 _SCORING_SHARE, _DECODING_SHARE = 0.7, 0.35
+_SIZES = ["cells", "left", "prompt_tokens", "unshared_tokens", "generated_tokens", "seconds"]
 
 
 def estimate(study: Study, folder: Path) -> pd.DataFrame:
-    """For each model and task. The cells are exact; tokens and seconds are estimates, for the cells that are left."""
-    plan, finished = Plan(study), finished_cells(folder, [])
-    rows = [row for model in plan.models for row in _arms(model, finished)]
-    return pd.DataFrame(rows).groupby(["model", "task"], sort=False, as_index=False).sum().round().convert_dtypes()
+    """For each model and task. The cells are exact; tokens and seconds are estimates, for the cells that are left.
+
+    What cannot be known on this machine is missing. `attrs` holds sentences: `notes`, and what the run still `needs`.
+    """
+    found = [task_or_stand_in(spec, study) for spec in study.tasks]
+    unread = {task.name: reason for task, reason in found if reason}
+    plan = (WatchPlan if study.watch else Plan)(study, tasks=[task for task, _ in found])
+    lacking, finished = models_out_of_reach(study.models), finished_cells(folder, [])
+    samples = [[] if arm.task.name in unread else _sample(arm) for arm in plan.arms]
+    rows = [row for spec in study.models for row in _rows(plan, spec, spec in lacking, samples, finished)]
+    groups = pd.DataFrame(rows).groupby(["model", "task", "items"], sort=False)
+    sizes = groups[_SIZES].sum(skipna=False).round().reset_index().convert_dtypes()
+    needs = missing_tools(plan) + [f"The files of {task}. {reason}" for task, reason in unread.items()]
+    if lacking:
+        needs.append(
+            f"The files of {', '.join(dict.fromkeys(model.id for model in lacking))}, which the Hugging Face Hub did "
+            "not give. Check the connection; for a gated model, accept its terms and run `hf auth login`."
+        )
+    notes = _notes(plan, sizes, list(unread), lacking)
+    if finished and (unread or lacking):
+        notes.append(f"{folder} holds cells. Those of a model or task whose files are missing count as left.")
+    sizes.attrs = {"notes": notes, "needs": needs}
+    return sizes
+
+
+def table(sizes: pd.DataFrame) -> str:
+    known = sizes.dropna(axis="columns", how="all")
+    texts = {
+        name: ["?" if pd.isna(value) else f"{value:,}" for value in known[name]] for name in known.columns.tolist()[2:]
+    }
+    return str(known.assign(**texts).to_string(index=False))
 
 
 def summary(sizes: pd.DataFrame) -> str:
-    total = sizes.sum(numeric_only=True)
-    seconds = total["seconds"]
-    unit, length = ("hours", 3600) if seconds > 5400 else ("minutes", 60) if seconds > 90 else ("seconds", 1)
-    written = f", and at most {total['generated_tokens']:,} to generate" if total["generated_tokens"] else ""
-    return (
-        f"{total['cells']:,} cells, {total['left']:,} of them left to compute. About {total['prompt_tokens']:,} prompt "
-        f"tokens, {total['unshared_tokens']:,} after sharing{written}. "
-        f"Estimated time on this machine: {seconds / length:,.1f} {unit}."
-    )
+    total = sizes[_SIZES].sum()
+    sentences = [f"{total['cells']:,} cells, {total['left']:,} of them left to compute."]
+    if sizes["prompt_tokens"].notna().any():
+        part = " for the tasks that could be read" * bool(sizes["prompt_tokens"].isna().any())
+        sentences.append(
+            f"About {total['prompt_tokens']:,} prompt tokens{part}, {total['unshared_tokens']:,} after sharing."
+        )
+    if total["generated_tokens"]:
+        sentences.append(f"At most {total['generated_tokens']:,} tokens to generate.")
+    if sizes["seconds"].notna().any():
+        seconds, part = total["seconds"], ", for the rows that have one" * bool(sizes["seconds"].isna().any())
+        unit, length = ("hours", 3600) if seconds > 5400 else ("minutes", 60) if seconds > 90 else ("seconds", 1)
+        sentences.append(f"Estimated time on this machine{part}: {seconds / length:,.1f} {unit}.")
+    lines = [" ".join(sentences), *sizes.attrs.get("notes", ())]
+    if needs := sizes.attrs.get("needs"):
+        lines += ["The real run needs what this machine lacks:", *(f"- {need}" for need in needs)]
+    return "\n".join(lines)
 
 
-def _arms(model: ModelPlan, finished: Finished) -> list[dict[str, object]]:
-    plan = model.plan
-    by_arm: dict[int, list[Setting]] = defaultdict(list)
-    for setting in model.settings:
-        by_arm[id(setting.arm)].append(setting)
-    flops_per_token = 2 * _active_parameters(model.checkpoint)
-    rows: list[dict[str, object]] = []
-    too_long = set()
-    for settings in by_arm.values():
-        first = settings[0]
-        left = sum(len(plan.missing(setting, finished)) for setting in settings)
-        cells = plan.cells_left(first, {})
-        sample = sorted(
-            model.checkpoint.encode([cell.prompt() for cell in cells[:: len(cells) // _SAMPLED_PROMPTS + 1]])
+def _notes(plan: Plan, sizes: pd.DataFrame, unread: list[str], lacking: list[Model]) -> list[str]:
+    study, notes = plan.study, []
+    if unread:
+        counts = (
+            f"{task.name} ({'at most ' * (not task.spec.time_dependent.keep)}{len(task.items):,} items)"
+            for task in plan.tasks
+            if task.name in unread
         )
-        longest = max(map(len, sample)) + (first.sampling.max_tokens if first.sampling else 0)
-        if longest > (model.checkpoint.context or longest):
-            too_long.add(first.arm.task.name)
-        whole = sum(map(len, sample))
-        shared = sum(len(commonprefix(pair)) for pair in itertools.pairwise(sample))  # noqa: RUF071
-        computed = min(left, len(cells)) if first.frame.channel == "none" else left
-        unshared = computed * (whole if first.arm.levels["batch_size"] else whole - shared) / len(sample)
-        generated = computed * first.sampling.max_tokens if first.sampling else 0
-        peak = _peak_flops(resolve_device(model.spec.device), str(first.arm.levels["dtype"]))
-        rows.append(
-            {
-                "model": first.model,
-                "task": first.arm.task.name,
-                "cells": len(cells) * len(settings),
-                "left": left,
-                "prompt_tokens": left * whole / len(sample),
-                "unshared_tokens": unshared,
-                "generated_tokens": generated,
-                "seconds": flops_per_token * (unshared / _SCORING_SHARE + generated / _DECODING_SHARE) / peak,
-            }
+        notes.append(f"Counted from the published sizes, since the files are missing: {', '.join(counts)}.")
+    guessed = [model for model in study.models if model in lacking or (model.url and not model.rendered_from)]
+    if guessed and sizes["prompt_tokens"].notna().any():
+        whose = "the models" if len(guessed) == len(study.models) > 1 else ", ".join(model.label for model in guessed)
+        notes.append(
+            f"Without a tokenizer, the prompt tokens of {whose} are estimated at {_CHARACTERS_A_TOKEN} characters "
+            "each, and leave out the chat template."
         )
+    for model in study.models:
+        if model.url:
+            requests = sizes.loc[sizes["model"] == model.label, "left"].sum()
+            limit = f" `max_requests` allows {model.max_requests:,} for each command." if model.max_requests else ""
+            notes.append(f"{model.label} takes {requests:,} requests, and any retries; none was sent.{limit}")
+    if study.watch:
+        days = study.watch.days
+        whole = f": {plan.cells * days:,} cells in {days:,} days" if days else ""
+        notes.append(f"These figures are for one day of `datedrift watch`{whole}.")
+    if study.screen and (screened := [arm for arm in plan.arms if can_screen(arm)]):
+        pilots = sum(len(arm.items) * PILOT_DAYS for arm in screened)
+        saved = (1 - AUDIT) * (count_cells(screened) - pilots) * sum(not model.url for model in study.models)
+        notes.append(
+            f"These figures are for the full grid. Screening computes about {plan.cells - saved:,.0f} of its cells, "
+            "and the items near a tie, which only the pilot days show."
+        )
+    if study.executor.kind != "local" and sizes["seconds"].notna().any():
+        notes.append("The time is for one device; Ray shares it out.")
+    return notes
+
+
+def _sample(arm: Arm) -> list[Question]:
+    """Neighbours in pairs, so that each has another with the same examples, as it has in the whole task."""
+    step = max(len(arm.items) // _SAMPLED_PAIRS, 2)
+    return [Question.of(arm, position) for place, position in enumerate(arm.items) if place % step < 2]
+
+
+def _rows(
+    plan: Plan, spec: Model, lacking: bool, samples: list[list[Question]], finished: Finished
+) -> list[dict[str, Any]]:
+    """One for each arm."""
+    model, engine = None if lacking else ModelPlan(plan, spec), resolve_engine(spec.engine, spec.device)
+    if engine == "vllm":
+        checked_options(spec.label, spec.engine_options)
+    elif engine == "torch" and model and plan.study.executor.kind == "local":
+        _ = model.checkpoint.settled  # it refuses the keys that only vLLM can honour
+    timed = engine == "torch" or (engine == "vllm" and bool(devices.visible_gpus()))
+    flops_per_token = 2 * _active_parameters(model.checkpoint) if model and timed else None
+    tokenizer = model.checkpoint if model and (not spec.url or spec.rendered_from) else None
+    done: Counter[int] = Counter()
+    if model and finished:
+        # A model's settings go arm by arm and day by day.
+        places = (place for place, arm in enumerate(plan.arms) for _ in arm.dates)
+        for place, setting in zip(places, model.settings, strict=True):
+            done[place] += len(setting.arm.items) - len(plan.missing(setting, finished))
+    rows, too_long = [], set()
+    for place, (arm, sample) in enumerate(zip(plan.arms, samples, strict=True)):
+        cells, kind = count_cells([arm]), kind_of(arm)
+        left = cells - done[place]
+        computed = min(left, len(arm.items)) if arm.levels["date_via"] == "none" and not spec.url else left
+        limit = arm.task.spec.max_tokens or plan.study.decoding.max_tokens or kind.max_tokens
+        limit *= kind.generates
+        whole = unshared = seconds = math.nan
+        if sample:
+            texts = [_prompt(plan.study, model, arm, question) for question in sample]
+            prompts: Sequence[Sequence[Any]] = tokenizer.encode(texts) if tokenizer else texts
+            whole, unshared = (
+                length / (1 if tokenizer else _CHARACTERS_A_TOKEN) for length in _lengths(prompts, len(arm.items))
+            )
+            unshared = computed * (whole if arm.levels["batch_size"] or spec.url else unshared)
+            if tokenizer and max(map(len, prompts)) + limit > (tokenizer.context or math.inf):
+                too_long.add(arm.task.name)
+        if model and flops_per_token:
+            peak = _peak_flops(resolve_device(spec.device), model.checkpoint.resolve_dtype(str(arm.levels["dtype"])))
+            seconds = flops_per_token * (unshared / _SCORING_SHARE + computed * limit / _DECODING_SHARE) / peak
+        sizes = (cells, left, left * whole, unshared, computed * limit, seconds)
+        about = {"model": spec.label, "task": arm.task.name, "items": len(arm.task.items)}
+        rows.append(about | dict(zip(_SIZES, sizes, strict=True)))
     for task in sorted(too_long):
-        log.warning(f"Warning: some items of {task} are over the context of {model.spec.label}, and will be refused.")
+        log.warning(f"Warning: some items of {task} are over the context of {spec.label}, and will be refused.")
     return rows
+
+
+def _prompt(study: Study, model: ModelPlan | None, arm: Arm, question: Question) -> str:
+    if model:
+        return model.frame(arm, arm.dates[0]).render(question.turns, question.text, question.prefill)
+    system = (study.date_line, str(arm.levels["metadata"]), study.factors.wordings()[str(arm.levels["wording"])])
+    return "\n".join([*system, *itertools.chain(*question.turns), question.text, question.prefill])
+
+
+def _lengths(prompts: Sequence[Sequence[Any]], items: int) -> tuple[float, float]:
+    """From a sample of so many items' prompts: the mean length, and that of the part which no earlier prompt shares."""
+    ordered: list[Any] = sorted(prompts)
+    shared = [0, *(len(commonprefix(pair)) for pair in itertools.pairwise(ordered)), 0]  # noqa: RUF071
+    whole = sum(map(len, prompts))
+    # A prompt outside the sample adds as much as one inside adds to all the others.
+    further = (whole - sum(map(max, itertools.pairwise(shared)))) / len(prompts)
+    return whole / len(prompts), (whole - sum(shared) + further * (items - len(prompts))) / items
 
 
 def _active_parameters(checkpoint: Checkpoint) -> float:

@@ -1,28 +1,18 @@
 # Sanz-Guerrero, Bui, Mager and von der Wense (2026), arXiv:2609.36931: multiple choice on every day of 2024.
 # The other studies in this folder extend this one, so the nine models are listed here alone.
-# "Our choice" marks what the paper does not state. docs/paper.md lists every difference.
+# "Our choice" marks what the paper's protocol leaves open. docs/paper.md lists every difference.
 name: paper-multiple-choice
 
 # Our choice: the engine, the precision, and how the models lie on GPUs of 80 GB. Each `name` is the paper's.
 models:
   # Llama's template states a date of its own, 26 Jul 2024. `date_via: system` takes that line out.
-  - &model
-    name: Llama 3.1 8B
-    id: meta-llama/Llama-3.1-8B-Instruct
-    engine: vllm
-    dtype: bfloat16
-    # vLLM refuses to start unless its cache holds one sequence of the longest length, by default 128k tokens or more.
-    engine_options: {max_model_len: 8192}
+  - &model {name: Llama 3.1 8B, id: meta-llama/Llama-3.1-8B-Instruct, engine: vllm, dtype: bfloat16}
   # 141 GB of weights would leave two GPUs almost nothing for the cache.
   - {<<: *model, name: Llama 3.1 70B, id: meta-llama/Llama-3.1-70B-Instruct, tensor_parallel: 4}
 
   # Gemma has no system role: its template puts the date line at the start of the first user turn.
-  - &gemma
-    <<: *model
-    name: Gemma 3 4B
-    id: google/gemma-3-4b-it
-    engine_options: {max_model_len: 8192, limit_mm_per_prompt: {image: 0}}  # no memory set aside for pictures
-  - {<<: *gemma, name: Gemma 3 27B, id: google/gemma-3-27b-it}
+  - {<<: *model, name: Gemma 3 4B, id: google/gemma-3-4b-it}
+  - {<<: *model, name: Gemma 3 27B, id: google/gemma-3-27b-it}
 
   # Our choice: the first Qwen3 release, with thinking off, since the next token must be the letter.
   - {<<: *model, name: Qwen3 4B, id: Qwen/Qwen3-4B, template_variables: {enable_thinking: false}}
@@ -50,3 +40,6 @@ dates: {from: 2024-01-01, to: 2024-12-31}
 
 # `Current date: 2024-03-05.` is the system prompt of every model, and its only date. Our choice: the ISO spelling.
 factors: {date_via: [system]}
+
+# As many copies of each model as this machine's GPUs hold. For a cluster, add --set executor.address=auto.
+executor: {kind: ray}

@@ -1,0 +1,162 @@
+"""`--dry-run` and the paper's studies, on a machine that reaches nothing."""
+
+import json
+import socket
+from datetime import date
+
+import huggingface_hub
+import pytest
+from huggingface_hub import constants
+from huggingface_hub.errors import GatedRepoError
+from quizzes import write_quiz
+
+from datedrift_core import InputError, load_study, run_sweep
+from datedrift_core.engines import devices
+from datedrift_core.prompts import Composer, load_template
+from datedrift_core.study.file import bundled_studies
+from datedrift_core.sweep.estimate import estimate, summary, table
+from datedrift_core.sweep.plan import Plan
+
+YEAR, CHOICE, MMLU = 366, 14_042 + 198 + 1_172, 14_042
+CELLS = {
+    "multiple-choice": 9 * YEAR * CHOICE,
+    "gsm8k": 9 * YEAR * 1_319,
+    "humaneval": 9 * YEAR * 164,
+    "translation": 9 * YEAR * (2_999 + 6_000 + 2_999),
+    "no-date": 9 * CHOICE,
+    "chain-of-thought": 9 * YEAR * CHOICE * 2,
+    "few-shot": 9 * YEAR * CHOICE * 2,
+    "factors": 9 * MMLU * (YEAR + 5 + 5 + 5),
+    "batch-size": 9 * MMLU * 8,
+    "precision": 3 * MMLU * 3,
+    "gpu": 9 * MMLU,
+    "gpt-5.1-week": CHOICE + 3 * 100 * 2,
+}
+#: The template file, and what stands between the question and the answer.
+TEMPLATES = {
+    "Llama 3.1": ("meta-llama-Llama-3.1-8B-Instruct", "<|eot_id|><|start_header_id|>assistant<|end_header_id|>\n\n"),
+    "Gemma 3": ("google-gemma-3-it", "<end_of_turn>\n<start_of_turn>model\n"),
+    "Qwen3 ": ("Qwen-Qwen3-0.6B", "<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"),
+    "Qwen3-Next": ("Qwen3-Next-80B-Thinking", "<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"),
+    "Phi-4": ("microsoft-phi-4", "<|im_end|><|im_start|>assistant<|im_sep|>"),
+    "GPT-OSS": ("openai-gpt-oss-120b", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+}
+
+
+@pytest.fixture(autouse=True)
+def bare_machine(monkeypatch, tmp_path):
+    def connect(*_):
+        pytest.fail("a dry run opened a connection")
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(socket.socket, "connect", connect)
+    monkeypatch.setattr(devices, "vllm_build", lambda: None)
+    monkeypatch.setattr(devices, "visible_gpus", list)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+
+
+def test_every_study_of_the_paper_has_an_expected_size():
+    assert {f"paper/{name}" for name in CELLS} == {name for name in bundled_studies() if name.startswith("paper/")}
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_the_papers_studies_are_sized_with_nothing_at_hand(name, cli, tmp_path):
+    code, text, _ = cli("run", f"paper/{name}", "--dry-run", "--out", tmp_path / "run")
+    assert (code, (tmp_path / "run").exists()) == (0, False)
+    assert f"{CELLS[name]:,} cells, {CELLS[name]:,} of them left" in text
+    assert "Counted from the published sizes" in text
+    assert "Estimated time" not in text
+    hosted = ("$OPENAI_API_KEY", f"{CELLS[name]:,} requests", f"{7 * CELLS[name]:,} cells in 7 days")
+    assert all(need in text for need in (hosted if "gpt" in name else ("- vLLM", "GPU", "Qwen/Qwen3-4B")))
+
+
+def test_files_that_are_there_are_read_and_the_others_counted(data_dir, tmp_path):
+    study = load_study("paper/few-shot", ["only=[arc_challenge, gpqa_diamond, Phi-4 14B]"], data_dir=data_dir)
+    sizes = estimate(study, tmp_path)
+    assert list(sizes["cells"]) == [198 * YEAR * 2, 1_172 * YEAR * 2]
+    assert list(sizes["prompt_tokens"].isna()) == [True, False]
+    assert "?" in table(sizes)
+    for phrase in ("gpqa_diamond (198 items)", "for the tasks that could be read", "estimated at 4 characters"):
+        assert phrase in summary(sizes)
+
+
+def test_a_published_size_follows_the_limit_the_source_and_the_rules(tmp_path):
+    tasks = "tasks=[{source: mmlu, limit: 50, time_dependent: keep}, wmt16_en_fi]"
+    text = summary(estimate(load_study("paper/gsm8k", [tasks], data_dir=tmp_path), tmp_path))
+    assert "mmlu (50 items), wmt16_en_fi (at most 3,000 items)" in text
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("models.0.id=meta-llama/Llama-3.1-8B-Instrcut", 'Did you mean "meta-llama/Llama-3.1-8B-Instruct"'),
+        ("models.0.id=someone/unheard-of", "someone/unheard-of: .* Check the spelling"),
+        ("models.0.engine_options={dtype: half}", "cannot be set in `engine_options`"),
+        ("tasks.0.source=gsm9k", 'Did you mean "gsm8k"'),
+        ("tasks.0.source=wmt16_en_dd", "could not be downloaded"),
+        ("tasks.0.answer_base=1", "has a fixed format"),
+    ],
+)
+def test_a_slip_stops_a_dry_run(change, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        estimate(load_study("paper/gsm8k", [change]), tmp_path)
+
+
+def test_a_damaged_file_does_not_pass_for_a_missing_one(tmp_path):
+    (tmp_path / "gpqa_diamond.csv").write_text("")
+    with pytest.raises(InputError, match=r"gpqa_diamond\.csv"):
+        estimate(load_study("paper/no-date", ["only=gpqa_diamond"], data_dir=tmp_path), tmp_path)
+
+
+def test_a_model_that_the_hub_calls_gated_exists(monkeypatch, tmp_path):
+    def refuse(*_, **__):
+        raise GatedRepoError.__new__(GatedRepoError)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
+    sizes = estimate(load_study("paper/gsm8k", ["models=[someone/gated]"]), tmp_path)
+    assert "The files of someone/gated" in summary(sizes)
+
+
+def test_tokens_agree_with_a_count_of_every_prompt(study, tmp_path):
+    study |= {
+        "tasks": [str(write_quiz(tmp_path / "long.jsonl", 900))],
+        "factors": {"shots": [3]},
+        "dates": "2024-03-05",
+    }
+    plan = Plan(load_study(study))
+    prompts = plan.models[0].checkpoint.encode([row["prompt"] for row in plan.prompts()])
+    tree = {}
+    for tokens in prompts:
+        node = 0
+        for token in tokens:
+            node = tree.setdefault((node, token), len(tree) + 1)
+    sizes = estimate(plan.study, tmp_path / "run")
+    assert sizes["prompt_tokens"].item() == pytest.approx(sum(map(len, prompts)), rel=0.02)
+    assert sizes["unshared_tokens"].item() == pytest.approx(len(tree), rel=0.15)
+    assert "lacks" not in summary(sizes)
+
+
+def test_finished_cells_are_not_left_and_screening_gives_its_floor(study, tmp_path):
+    run_sweep(study, tmp_path / "run")
+    more = load_study(study | {"factors": {"order": 2}})
+    assert list(estimate(more, tmp_path / "run").loc[0, ["cells", "left"]]) == [48, 24]
+    screened = load_study(study | {"screen": True, "dates": {"from": "2024-01-01", "to": "2024-04-15"}})
+    assert f"Screening computes about {8 * 6 + 8 * 3} of" in summary(estimate(screened, tmp_path / "other"))
+
+
+@pytest.mark.parametrize("family", TEMPLATES)
+def test_each_model_gets_one_date_and_starts_its_answer(family, data_dir, tmp_path):
+    study = load_study("paper/multiple-choice")
+    spec = next(model for model in study.models if model.label.startswith(family))
+    file, opening = TEMPLATES[family]
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"bos_token": "<s>", "eos_token": "</s>"}))
+    template = load_template(
+        str(tmp_path), file=data_dir / "chat_templates" / f"{file}.jinja", variables=spec.template_variables
+    )
+    frame = Composer(template, len).frame(date(2031, 3, 5), date_via=study.factors.date_via[0])
+    prompt = frame.render((), "Why?", "Answer:")
+    assert prompt.endswith(f"Why?{opening}Answer:")
+    assert frame.render((), "Why?").endswith(f"Why?{opening}")
+    assert (prompt.count("Current date: 2031-03-05."), prompt.count("2031"), prompt.count("Current date")) == (1, 1, 1)
+    assert "Today Date" not in prompt

@@ -58,7 +58,7 @@ def by_items(forecast: pd.DataFrame) -> alt.FacetChart | None:
     rows = pd.concat([ours, theirs], ignore_index=True)
     one = rows["panel"].nunique() == 1
     chart = alt.Chart(width=theme.WIDTH if one else theme.PANEL_WIDTH, height=theme.HEIGHT)
-    ticks = [10**power for power in range(7)]
+    ticks = [step * 10**power for power in range(7) for step in (1, 3)]
     base = chart.transform_filter(_ours).encode(
         alt.X("items:Q", scale=alt.Scale(type="log", nice=False), title="Number of items").axis(values=ticks),
         theme.model_color(ours["model"]),
@@ -82,7 +82,7 @@ def by_items(forecast: pd.DataFrame) -> alt.FacetChart | None:
     ]
     detail = (
         "A dot is the run at its own size, and a solid line subsets of its items. Dashed lines are extrapolations; so "
-        "are bands, which span the cases that the run cannot tell apart."
+        "are bands, which span the cases that the run cannot tell apart and are no confidence intervals."
     )
     if len(theirs):
         detail += f" Grey lines are the nine published ranges of {_CREDIT}."

@@ -11,7 +11,7 @@ from datedrift_core.stats.calibration import daily_ece
 from datedrift_core.stats.daily import SERIES, daily_scores
 from datedrift_core.stats.patterns import FEWEST_DAYS
 from datedrift_core.stats.planning import expected_ranges
-from datedrift_core.stats.series import date_series, without_calendar
+from datedrift_core.stats.series import comparable, date_series
 from datedrift_core.stats.spread import date_spread
 from datedrift_core.stats.variance.effects import FEW_CHANGES, factor_effects
 from datedrift_core.study import load_study
@@ -72,7 +72,7 @@ def beside_ranges(spread: pd.DataFrame, models: pd.DataFrame) -> pd.DataFrame:
 
 def beside_no_date(cells: pd.DataFrame, models: pd.DataFrame) -> pd.DataFrame:
     """Accuracy and ECE of the prompts with no date, on the tasks for which the paper gives them."""
-    cells = without_calendar(cells[cells["score"].notna() & ((cells["date_via"] == "none") | cells["date"].isna())])
+    cells = comparable(cells[(cells["date_via"] == "none") | cells["date"].isna()])
     # The prompt is the same on every day, so one day stands for all.
     once = date_series(cells.assign(date="")).drop_duplicates([*SERIES, "item"])
     rows = pd.concat([daily_scores(once), daily_ece(once)])[[*_KEYS, "items", "score"]]
@@ -94,7 +94,9 @@ def beside_cv(cells: pd.DataFrame, series: pd.DataFrame, order_per_item: bool = 
     # Without log-odds, which the paper does not report, the fits take half as long.
     effects = factor_effects(direct.assign(log_odds=np.nan), order_per_item)
     rows = effects.loc[effects["cv"].notna(), [*SERIES, "shots", "factor", "levels", "items", "cv"]]
-    ece = date_spread(daily_ece(series))[[*SERIES, "cv"]].assign(factor="date").rename(columns={"cv": "ece_cv"})
+    # It joins a row only at the row's own size: a screened run has an ECE on its few whole days alone.
+    ece = date_spread(daily_ece(series))[[*SERIES, "days", "items", "cv"]].assign(factor="date")
+    ece = ece.rename(columns={"days": "levels", "cv": "ece_cv"})
     texts = dict.fromkeys([*SERIES, "factor"], "str")
     rows = rows.rename(columns={"cv": "accuracy_cv"}).astype(texts).merge(ece.astype(texts), how="left")
     return rows.merge(theirs.astype({"factor": "str"}))

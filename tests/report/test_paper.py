@@ -101,6 +101,23 @@ def test_a_larger_study_falls_within_the_forecasts_limits():
     assert (set(rows["days"]), rows["extrapolated"].all()) == ({366}, True)
 
 
+def test_a_screened_year_beside_a_crossed_block_keeps_its_days_and_says_so():
+    year = simulate_cells(models=["a"], tasks=["mmlu"], items=30, days=40, date_sd=0.3)
+    inferred = (year["date"].cat.codes >= 6) & (year["item"].cat.codes >= 10)
+    year = year.assign(measured=~inferred, inclusion=np.where(inferred, 0.03, np.nan))
+    year.loc[inferred, ["confidence", "log_odds", "letter_mass"]] = np.nan
+    block = simulate_cells(models=["b"], tasks=["mmlu"], items=10, days=3, date_sd=0.5, wording=["none", "x"])
+    cells = pd.concat([year, block], ignore_index=True)
+    series, no_signatures = daily.dated_cells(cells), pd.DataFrame(columns=["model", "task", "signature"])
+    ways = paper.differences(series, no_signatures, NO_IDS)["differs_from_the_paper"]
+    assert ["screened" in way for way in ways] == [True, False]
+    assert set(paper.forecast(series, [20]).query("model == 'a'")["measured_days"]) == {40}
+    cv = paper.beside_cv(cells, series).set_index(["model", "factor"])
+    by_day = year.groupby("date")["score"].mean()
+    assert cv.loc[("a", "date"), "accuracy_cv"] == pytest.approx(100 * by_day.std() / by_day.mean())
+    assert np.isnan(cv.loc[("a", "date"), "ece_cv"])  # the pilot days alone have one
+
+
 def test_the_page_keeps_the_two_sources_apart(tmp_path, monkeypatch):
     choice = simulate_cells(models=[LLAMA, "beta"], tasks=["mmlu", "quiz"], items=90, days=8, date_sd=0.4)
     cells = pd.concat([choice, translations().assign(task="wmt17_en_de")], ignore_index=True)

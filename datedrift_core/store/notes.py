@@ -33,7 +33,8 @@ def notes_on(cells: pd.DataFrame, progress: pd.DataFrame) -> list[str]:
         )
     if inferred := int((~cells["measured"]).sum()):
         notes.append(
-            f"{inferred:,} of {len(cells):,} cells are inferred by screening (`measured` is false) and have no probabilities."
+            f"{inferred:,} of {len(cells):,} cells are inferred by screening (`measured` is false) and have no "
+            "probabilities."
         )
     # These change how the question is put, so a sound level must not hide a poor one in the mean.
     arms = [name for name in ("shots", "date_via") if cells[name].nunique() > 1]

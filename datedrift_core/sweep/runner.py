@@ -79,7 +79,18 @@ def carry_out(plan: Plan, run: Path, shard: Shard | None = None) -> None:
 @contextmanager
 def _executor(study: Study) -> Iterator[tuple[Callable[[Model], Model], Loader]]:
     """How to settle what "auto" means for a model, and how to load it."""
-    yield lambda spec: spec, load_here
+    executor = study.executor
+    if executor.kind == "local" or all(spec.url for spec in study.models):
+        yield lambda spec: spec, load_here
+        return
+    from datedrift_core.engines.ray import cluster
+    from datedrift_core.engines.ray.engine import RayEngine
+
+    with cluster.connected(executor.address):
+        yield (
+            cluster.settle,
+            lambda model, dtype: RayEngine(model.spec, model.engine_arguments(dtype), executor.workers),
+        )
 
 
 def _plan_models(plan: Plan, settle: Callable[[Model], Model]) -> None:

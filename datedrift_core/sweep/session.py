@@ -1,5 +1,6 @@
 """One model of a sweep, kept loaded: measure any of its cells, round after round, and store them."""
 
+import gc
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -27,11 +28,23 @@ from datedrift_core.sweep.schedule import CALL_SIZE, calls
 from datedrift_core.sweep.tally import Tally
 
 Loader = Callable[[Checkpoint, str], Engine]
-_COLLECT_EVERY_SECONDS = 0.5
+_STORE_EVERY_SECONDS = 0.5
+_OBJECTS_A_CELL = 40  # with room for the calls before and after
 
 
 def load_here(checkpoint: Checkpoint, dtype: str) -> Engine:
     return checkpoint.load_engine(dtype)
+
+
+@contextmanager
+def _less_garbage_collection(cells_per_call: int) -> Iterator[None]:
+    """Python's search for cycles would go over every token of the large calls in flight, and take half of the time."""
+    before = gc.get_threshold()
+    gc.set_threshold(max(before[0], _OBJECTS_A_CELL * cells_per_call))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 class Session:
@@ -57,7 +70,7 @@ class Session:
         for dtype, work in by_dtype.items():
             if work:
                 self._open(str(dtype))
-                with self._collecting():
+                with self._storing(), _less_garbage_collection(getattr(self._engine, "cells_per_call", 0)):
                     self._compute(work)
 
     def results(self, wanted: Work, inclusion: Mapping[Setting, ArrayLike] | None = None) -> pd.DataFrame:
@@ -130,10 +143,10 @@ class Session:
         if replicas > 1:
             size = min(size, sum(map(len, work.values())) // (4 * replicas) + 1)  # so that none is left idle
         queue = calls(self.model.plan, work, size, fill=bool(preferred))
-        measurer, taking = self._measurer, threading.Lock()
+        engine, measurer, taking = self._engine, self._measurer, threading.Lock()
         if measurer is None:  # a served model, which builds its own requests
             for cells in queue:
-                self._gather(self._engine.measure(cells))
+                self._gather(engine.measure(cells))
             return
 
         def prepare() -> tuple[list[Cell], Requests] | None:
@@ -146,7 +159,7 @@ class Session:
                 upcoming = ahead.submit(prepare)
                 while (call := upcoming.result()) and not self._stop.is_set():
                     upcoming = ahead.submit(prepare)
-                    self._gather(measurer.measure(*call, self._engine))
+                    self._gather(measurer.measure(*call, engine))
 
         if replicas == 1:
             return feed()  # in this thread, where Ctrl-C arrives
@@ -162,16 +175,16 @@ class Session:
     def _gather(self, results: Iterator[tuple[Cell, Result]]) -> None:
         for each in results:
             self._done.append(each)
-        self._collect()
+        self._store_done()
 
     @contextmanager
-    def _collecting(self) -> Iterator[None]:
+    def _storing(self) -> Iterator[None]:
         """Results also go to the writer by the clock, as the end of their call may be many slow batches away."""
 
         def tick() -> None:
-            while not self._stop.wait(_COLLECT_EVERY_SECONDS):
+            while not self._stop.wait(_STORE_EVERY_SECONDS):
                 with suppress(Exception):  # the results stay, and the end of the call meets the same error
-                    self._collect()
+                    self._store_done()
 
         self._stop.clear()
         clock = threading.Thread(target=tick)
@@ -181,9 +194,9 @@ class Session:
         finally:
             self._stop.set()
             clock.join()
-            self._collect()
+            self._store_done()
 
-    def _collect(self) -> None:
+    def _store_done(self) -> None:
         with self._lock:
             done = self._done[:]
             for cell, result in done if self._inclusion else ():

@@ -1,0 +1,154 @@
+"""An engine whose calls, from any number of threads, each go to the next idle replica."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ray
+
+from datedrift_core.engines import Engine, GenerateRequest, Generation, Sampling, ScoreRequest, load_engine
+from datedrift_core.engines.ray import cluster, worker
+from datedrift_core.errors import InputError, log
+from datedrift_core.keys import digest
+from datedrift_core.study.schema import Model
+
+_ATTEMPTS = 3  # a call or a model that kills its worker would otherwise do so for ever
+_PIECE_BYTES = 64 << 20
+_CLOSING_SECONDS = 60
+
+
+class Replica(NamedTuple):
+    actor: Any
+    device: str
+
+
+def _lost(error: Exception) -> bool:
+    """Whether the worker or its answers are gone, as opposed to its code having raised."""
+    return not isinstance(error, ray.exceptions.RayTaskError)
+
+
+class RayEngine:
+    """`arguments` go to `load` on each worker. Work starts with the first replica that is ready."""
+
+    def __init__(
+        self, spec: Model, arguments: dict[str, Any], workers: int | None, load: Callable[..., Engine] = load_engine
+    ) -> None:
+        self._spec, self._arguments, self._load = spec, arguments, load
+        self.replicas, self._reserved = cluster.placement(spec, workers, cluster.nodes())
+        self.cells_per_call = 0
+        self._changed, self._thread = threading.Condition(), threading.local()
+        self._actors: list[Any] = []
+        self._idle: list[Replica] = []
+        self._hopeful = self.replicas  # loading, idle or at work
+        self._failure: InputError | None = None
+        self._closed = False
+        each = f"{gpus:g} GPU(s) each" if (gpus := self._reserved.get("num_gpus")) else "CPUs"
+        log.info(f"\n{spec.label}: {self.replicas} Ray worker(s) on {each}.")
+        try:
+            for _ in range(self.replicas):
+                self._start()
+            self._give_back(self._borrow())
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def device(self) -> str:
+        """Of the replica that this thread last used."""
+        return str(self._thread.device)
+
+    def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
+        return self._ask("score", requests, batch_size)
+
+    def generate(
+        self, requests: Sequence[GenerateRequest], sampling: Sampling, batch_size: int = 0
+    ) -> Iterator[tuple[int, Generation]]:
+        return self._ask("generate", requests, sampling, batch_size)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed, idle, actors, self._idle, self._actors = True, self._idle, self._actors, [], []
+            self._changed.notify_all()
+        # An engine may have processes of its own, which must leave the GPU before the next model comes.
+        if closing := [replica.actor.close.remote() for replica in idle]:
+            ray.wait(closing, num_returns=len(closing), timeout=_CLOSING_SECONDS)
+        for actor in actors:
+            ray.kill(actor)
+
+    def _ask(self, method: str, requests: Sequence[Any], *more: Any) -> Iterator[tuple[int, Any]]:
+        left, losses = dict(enumerate(requests)), 0
+        while left:
+            replica, numbers = self._borrow(), list(left)
+            try:
+                for answers in replica.actor.answer.remote(method, list(left.values()), *more):
+                    for place, answer in ray.get(answers):
+                        del left[numbers[place]]
+                        yield numbers[place], answer
+            except ray.exceptions.RayError as error:
+                losses = losses + 1 if len(left) == len(numbers) else 1
+                if self._closed or not _lost(error) or losses == _ATTEMPTS:
+                    raise cluster.failure(self._spec.label, error) from None
+                log.warning(f"\nA worker of {self._spec.label} was lost. Its {len(left):,} prompts are done again.")
+                ray.kill(replica.actor)
+                self._start()
+            else:
+                self._give_back(replica)
+                return
+
+    def _borrow(self) -> Replica:
+        with self._changed:
+            self._changed.wait_for(lambda: self._idle or not self._hopeful or self._closed)
+            if not self._idle or self._closed:
+                raise self._failure or InputError(f"{self._spec.label}: its workers were stopped.")
+            replica = self._idle.pop(0)
+        self._thread.device = replica.device
+        return replica
+
+    def _give_back(self, replica: Replica) -> None:
+        with self._changed:
+            self._idle.append(replica)
+            self._changed.notify_all()
+
+    def _start(self) -> None:
+        threading.Thread(target=self._become_ready, daemon=True).start()
+
+    def _become_ready(self) -> None:
+        for _ in range(_ATTEMPTS):
+            actor = None
+            try:
+                with self._changed:
+                    if self._closed:
+                        return
+                    actor = ray.remote(worker.Worker).options(**self._reserved, scheduling_strategy="SPREAD").remote()
+                    self._actors.append(actor)
+                cluster.get(actor.__ray_ready__.remote(), self._spec.label)
+                self._send_folder(actor)
+                device, self.cells_per_call = ray.get(actor.load.remote(self._load, self._arguments))
+                return self._give_back(Replica(actor, device))
+            except Exception as error:  # whatever it is, the threads that wait for this replica must hear of it
+                if self._closed:
+                    return
+                failure = cluster.failure(self._spec.label, error)
+                with suppress(Exception):
+                    ray.kill(actor)
+                if not _lost(error):
+                    break
+        with self._changed:
+            self._hopeful, self._failure = self._hopeful - 1, failure
+            if self._hopeful:
+                log.warning(f"\nOne worker fewer: {failure}")
+            self._changed.notify_all()
+
+    def _send_folder(self, actor: Any) -> None:
+        """A model from the Hub is fetched by each node. One in a folder goes to each node that lacks it, once."""
+        folder = Path(self._arguments["model"])
+        if not folder.is_absolute():
+            return
+        files = worker.listing(folder)
+        if ray.get(actor.lacks.remote(str(folder), files, digest(str(folder), files))):
+            for name, (size, _) in files.items():
+                with (folder / name).open("rb") as file:
+                    for _ in range(0, size or 1, _PIECE_BYTES):
+                        ray.get(actor.append.remote(name, file.read(_PIECE_BYTES)))

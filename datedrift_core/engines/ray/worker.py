@@ -1,0 +1,82 @@
+"""What runs on a Ray worker: one engine, and a copy of a model's folder that its node cannot see."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from datedrift_core.engines import Engine, resolve_dtype, resolve_engine, settle
+from datedrift_core.study.schema import Model
+
+#: Each file's size and time of last change, by name.
+Listing = dict[str, tuple[int, int]]
+_REPORT_EVERY_SECONDS = 0.5
+
+
+def decide(spec: Model) -> dict[str, Any]:
+    """What this node makes of "auto". Whether the model and the study allow batch invariance is left to the driver."""
+    name = resolve_engine(spec.engine, spec.device)
+    decided: dict[str, Any] = {"engine": name, "dtype": resolve_dtype(spec.dtype, spec.device, name)}
+    if name == "vllm":
+        from transformers import PretrainedConfig
+
+        if not settle(spec, None, PretrainedConfig).batch_invariant:
+            decided["batch_invariant"] = False
+    return decided
+
+
+def listing(folder: Path) -> Listing:
+    files = {path.name: path.stat() for path in sorted(folder.glob("[!.]*")) if path.is_file()}
+    return {name: (stat.st_size, stat.st_mtime_ns) for name, stat in files.items()}
+
+
+class Worker:
+    _engine: Engine
+
+    def __init__(self) -> None:
+        self._copy: Path | None = None
+
+    def lacks(self, folder: str, files: Listing, name: str) -> bool:
+        """Whether the model's folder must be sent. If so, the node's other workers wait here until `load`."""
+        # The same path may hold other weights on this node.
+        if listing(Path(folder)) == files:
+            return False
+        self._copy = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "datedrift" / "models" / name
+        self._draft, self._lock = self._copy.with_suffix(".tmp"), filelock.FileLock(self._copy.with_suffix(".lock"))
+        self._copy.parent.mkdir(parents=True, exist_ok=True)
+        self._lock.acquire()
+        if self._copy.exists():
+            return False
+        shutil.rmtree(self._draft, ignore_errors=True)  # of a worker that was lost half-way
+        self._draft.mkdir()
+        return True
+
+    def append(self, name: str, content: bytes) -> None:
+        with (self._draft / name).open("ab") as file:
+            file.write(content)
+
+    def load(self, load: Callable[..., Engine], arguments: dict[str, Any]) -> tuple[str, int]:
+        if self._copy:
+            if not self._copy.exists():
+                self._draft.rename(self._copy)
+            self._lock.release()
+            arguments = {**arguments, "model": str(self._copy)}
+        self._engine = load(**arguments)
+        return self._engine.device, getattr(self._engine, "cells_per_call", 0)
+
+    def answer(self, method: str, *arguments: Any) -> Iterator[list[tuple[int, Any]]]:
+        """Answers go back as they come, a few at a time, so that a lost worker costs little."""
+        answers, sent = [], time.monotonic()
+        for each in getattr(self._engine, method)(*arguments):
+            answers.append(each)
+            if time.monotonic() - sent > _REPORT_EVERY_SECONDS:
+                yield answers
+                answers, sent = [], time.monotonic()
+        yield answers
+
+    def close(self) -> None:
+        self._engine.close()

@@ -24,7 +24,12 @@ def distances(days: pd.DataFrame) -> alt.FacetChart | None:
     day = alt.X("date:O", title=f"Day of the calls ({years})", axis=axis)
     distance = alt.Y("distance:Q", title="Distance from the mean (points)").scale(padding=8)
     band = alt.Chart().mark_bar(color=theme.FAINT, width={"band": 1}).encode(day, y="low:Q", y2="high:Q")
-    tips = ["date:O", alt.Tooltip("score:Q", format=".2f"), alt.Tooltip("distance:Q", format="+.2f"), "items:Q"]
+    tips: list[str | alt.Tooltip] = [
+        "date:O",
+        alt.Tooltip("score:Q", format=".2f"),
+        alt.Tooltip("distance:Q", format="+.2f"),
+        "items:Q",
+    ]
     dots = alt.Chart().encode(day, distance, theme.model_color(rows["model"]).legend(None), tooltip=tips)
     zero = alt.Chart().mark_rule(color=theme.GREY).encode(y=alt.datum(0))
     farthest = rows["distance"].abs().max()

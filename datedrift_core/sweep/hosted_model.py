@@ -1,5 +1,6 @@
 """What can be known of a served model without asking its server."""
 
+import re
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ from datedrift_core.sweep.checkpoint import Checkpoint
 
 _LETTER_REPLY_TOKENS = 64
 _CHARACTERS_A_TOKEN = 4
+_PLAIN = r"[\w.-]{1,24}"
 
 
 class ServedCheckpoint(Checkpoint):
@@ -27,7 +29,12 @@ class ServedCheckpoint(Checkpoint):
 
     @property
     def engine_label(self) -> str:
-        return "http"
+        """With the request's own fields, which may overrule the decoding that the signature states."""
+        values = {name: str(value) for name, value in sorted(self.spec.request.items())}
+        fields = [
+            f"{name}={text if re.fullmatch(_PLAIN, text) else '@' + digest(text)[:6]}" for name, text in values.items()
+        ]
+        return f"http({';'.join(fields)})" if fields else "http"
 
     @cached_property
     def context(self) -> int | None:

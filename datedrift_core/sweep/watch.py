@@ -1,7 +1,7 @@
 """Add one real day of a hosted model's answers to a run."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -13,6 +13,7 @@ from datedrift_core.store.writer import finished_cells
 from datedrift_core.study import Study
 from datedrift_core.study.api import Watch
 from datedrift_core.study.design import Arm
+from datedrift_core.study.items import TaskItems
 from datedrift_core.sweep.cells import Setting, Work
 from datedrift_core.sweep.plan import Finished, Plan
 from datedrift_core.sweep.runner import carry_out
@@ -24,13 +25,13 @@ _ENOUGH_OF_A_DAY = 0.9
 class WatchPlan(Plan):
     """It describes the past days too, but only today's cells are ever asked for."""
 
-    def __init__(self, study: Study, past: Collection[date] = ()) -> None:
+    def __init__(self, study: Study, past: Collection[date] = (), tasks: Sequence[TaskItems] | None = None) -> None:
         self.watch = study.watch or Watch()
         self.today, self._repeat_all = self.watch.today(), study.factors.repeat is not None
         factors = study.factors
         if not self._repeat_all and self.watch.repeats:
             factors = factors.model_copy(update={"repeat": list(range(self.watch.repeats + 1))})
-        super().__init__(study.model_copy(update={"dates": sorted({*past, self.today}), "factors": factors}))
+        super().__init__(study.model_copy(update={"dates": sorted({*past, self.today}), "factors": factors}), tasks)
 
     def make_arms(self) -> list[Arm]:
         return [self._trimmed(arm) for arm in super().make_arms()]

@@ -117,7 +117,6 @@ def test_raw_prompts_give_what_torch_gives(weights, clock_template, tmp_path):
     for column in ("prediction", "output", "status", "channel"):
         assert served[column].equals(local[column])
     for column in ("log_odds", "confidence", "letter_mass"):
-        print(column, (served[column] - local[column]).abs().max())
         assert served[column].tolist() == pytest.approx(local[column].tolist(), abs=1e-3, nan_ok=True)
     assert served.groupby(["model", "item"], observed=True)["log_odds"].std().max() > 1e-3
 
@@ -140,7 +139,6 @@ def test_a_clock_is_found_and_watched(weights, clock_template, tmp_path):
         found = audit(url, model="smol")
         study |= {"models": [{"id": "smol", "url": url}], "watch": {"repeats": 1}}
         cells = run_sweep(study, tmp_path / "run").cells
-    print(found, cells[["output", "prediction", "status", "confidence", "fingerprint"]].to_string())
     assert (found.date, found.line[:8]) == ("clock", "Today is")
     assert cells.groupby("item", observed=True)["output"].agg(["size", "nunique"]).to_numpy().tolist() == [[2, 1]] * 2
     assert cells["called_at"].str[:10].tolist() == cells["date"].tolist()

@@ -169,11 +169,14 @@ def test_a_final_refusal_stops_at_once_and_keeps_what_was_answered(reply, words,
     assert words in said
 
 
-def test_a_dead_server_is_given_up(server, sweep):
-    server.answer(lambda _: error(503))
+@pytest.mark.parametrize(
+    ("status", "requests", "words"), [(503, 16, "8 requests in a row"), (403, 50, "50 times in a")]
+)
+def test_a_server_that_answers_nothing_is_given_up(status, requests, words, server, sweep):
+    server.answer(lambda _: error(status))
     code, said, _ = sweep({"concurrency": 1, "retries": 1}, dates={"from": "2024-01-01", "to": "2024-01-09"})
-    assert (code, len(server.bodies)) == (2, 16)
-    assert "8 requests in a row failed" in said
+    assert (code, len(server.bodies)) == (2, requests)
+    assert words in said
 
 
 def test_the_budget_counts_retries(server, sweep):
@@ -211,7 +214,9 @@ def test_fields_that_the_server_refuses_are_given_up(most, server, sweep):
         return right_answer(body)
 
     server.answer(answer)
-    assert sweep({"reasoning_effort": "none"})[2].finished
+    run = sweep({"reasoning_effort": "none"})[2]
+    assert run.finished
+    assert "engine:http(reasoning_effort=none)" in run.signatures["signature"][0]
     assert (server.bodies[-1].get("top_logprobs", 0), server.bodies[-1]["reasoning_effort"]) == (most, "none")
 
 
@@ -283,3 +288,22 @@ def test_raw_prompts_are_the_local_ones_and_doubtful_replies_fail(server, sweep,
     ) in [tokenizer.decode(body["prompt"]) for body in server.bodies]
     server.routes["/tokenize"] = lambda _: {"tokens": [1, 2, 3]}
     assert "does not use the tokenizer" in sweep({"tokenizer": str(tiny_folder)})[1]
+
+
+def test_the_date_tool_is_answered_only_when_called(server, sweep, tiny_folder):
+    from tiny_models import tiny_tokenizer
+
+    decode = tiny_tokenizer().decode
+
+    def complete(body):
+        prompt = decode(body["prompt"])
+        if "min_p" in body:
+            return error(400, "unknown field min_p")
+        if body["max_tokens"] > 1:
+            return {"choices": [{"text": '{"name": "get_current_date"}' if "What is 2" in prompt else "Easy."}]}
+        return {"choices": [{"text": " C" if "2024-03-05" in prompt else " A"}]}
+
+    server.routes["/v1/completions"] = complete
+    cells = sweep({"tokenizer": str(tiny_folder)}, factors={"date_via": ["tool"]})[2].cells
+    assert "".join(cells["prediction"]) == "AACAAAAA"
+    assert cells["tool_called"].tolist() == [item == "q2" for item in cells["item"]]

@@ -2,8 +2,10 @@
 
 from datetime import timedelta
 
+import numpy as np
 import pytest
-from mock_server import completion, error, right_answer
+from mock_server import completion, error, item_of, right_answer
+from quizzes import write_quiz
 
 from datedrift_core import load_run, run_sweep
 from datedrift_core.store.writer import lock_run
@@ -88,3 +90,34 @@ def test_another_study_in_the_folder_loses_no_day(cli, write_study, clock, folde
     clock.now += DAY
     run_sweep(write_study(), folder)
     assert by_day(folder) == {"2025-12-03": 24, "2025-12-04": 24}
+
+
+def test_a_dry_run_asks_nothing(cli, write_study, server, folder):
+    code, out, _ = cli("sweep", write_study(watch={"repeat_items": 3}), "--dry-run", "--out", folder)
+    assert (code, server.bodies, folder.exists()) == (0, [], False)
+    assert f"{CELLS} cells" in out
+
+
+@pytest.mark.slow
+def test_a_week_ends_in_a_report_that_holds_no_key(cli, write_study, server, clock, folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "sk-test-0123456789")
+    noise = np.random.default_rng(0)
+
+    def answer(body):
+        item, day = item_of(body), clock.now.day
+        logits = np.random.default_rng(item).normal(size=4) + 1.5 * (np.arange(4) == item % 4)
+        logits += 0.4 * np.random.default_rng([item, day]).normal(size=4) + 0.1 * noise.normal(size=4)
+        top = dict(zip("ABCD", np.exp(logits) / np.exp(logits).sum(), strict=True))
+        return completion(max(top, key=top.get), top, system_fingerprint="fp_a" if day < 7 else "fp_b")
+
+    server.answer(answer)
+    tasks = [str(write_quiz(tmp_path / "sums.jsonl", 60))]
+    study = write_study({"api_key_env": "MY_KEY", "concurrency": 1}, tasks=tasks, watch={"repeat_items": 25})
+    for _ in range(6):
+        assert cli("watch", study)[0] == 0
+        clock.now += DAY
+    code, out, err = cli("run", study, "--out", folder)  # in a kernel, which adds the real today
+    assert code == 0, err
+    assert "more than the noise within a day" in out
+    assert "770 cells done, 0 failed, 0 left" in cli("status", folder)[1]
+    assert not [path for path in folder.rglob("*") if path.is_file() and b"sk-test-01" in path.read_bytes()]

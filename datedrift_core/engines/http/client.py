@@ -5,6 +5,7 @@ import os
 import random
 import re
 import threading
+from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -17,8 +18,10 @@ from datedrift_core.study import api
 
 _LONGEST_WAIT = 120.0
 _FAILURES_IN_A_ROW = 8
+_REFUSALS_IN_A_ROW = 50
 _KEY_FRAGMENT = 8
 _PLAIN_HEADERS = re.compile(r"host|accept.*|content-.*|connection|user-agent", re.IGNORECASE)
+_CHECK_MODEL = "Check `url` and the model's name; if a sweep's server takes no raw prompts, write `api: chat`"
 _SPENT = re.compile(r"insufficient_quota|billing_hard_limit|credit balance")
 
 
@@ -44,6 +47,7 @@ class Server:
         self._key = _read_key(spec)
         self._lock, self._stopped = threading.Lock(), threading.Event()
         self._why_stopped, self._failures = "", 0
+        self._refusals = Counter[str]()
         transport = openai.DefaultHttpxClient(
             follow_redirects=False,
             trust_env=self.host not in ("localhost", "127.0.0.1", "::1"),  # a proxy would reach its own loopback
@@ -64,6 +68,10 @@ class Server:
             except openai.APIStatusError as error:
                 failure = self._refusal(error.status_code, error.response.text)
                 if error.status_code < 500 and error.status_code not in (408, 409, 429):
+                    # A few items may be refused for what they hold; so many alike are refused for another reason.
+                    self._refusals[str(failure)] += 1
+                    if self._refusals[str(failure)] >= _REFUSALS_IN_A_ROW:
+                        self.stop(f"{_REFUSALS_IN_A_ROW} times in a row, {failure}. {_CHECK_MODEL}")
                     raise failure from None
                 asked = error.response.headers.get("retry-after", "")
                 wait = float(asked) if re.fullmatch(r"\d+(\.\d+)?", asked) else wait
@@ -74,7 +82,7 @@ class Server:
             except (ValueError, RecursionError):
                 failure = RequestError("the reply is not JSON")
             else:
-                self._failures = 0
+                self._failures, self._refusals = 0, Counter()
                 return reply, sent
             if wait > _LONGEST_WAIT:
                 raise self.stop(f"it asks for a wait of {wait:,.0f} s. Run the command again after that")
@@ -153,8 +161,7 @@ class Server:
         if status == 402 or (status in (400, 403, 429) and _SPENT.search(body)):
             raise self.stop(f"the quota is spent ({said}). Add credit, and run the command again") from None
         if status in (404, 405) or status < 400:
-            remedy = "Check `url` and the model's name; if it takes no raw prompts, write `api: chat`"
-            raise self.stop(f"it answered {said}. {remedy}") from None
+            raise self.stop(f"it answered {said}. {_CHECK_MODEL}") from None
         return RequestError(f"the server answered {said}", status)
 
 

@@ -29,9 +29,9 @@ def daily_scores(series: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
 def no_date_scores(cells: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
     """model, task, metric, no_date: the control's score, where it has every item of the series in the same setting."""
     same = [*SERIES, "item", *(name for name in FACTORS if name not in ("date_via", "date_format"))]
-    wanted = series[same].drop_duplicates()
-    control = cells[(cells["date_via"] == "none") & cells["score"].notna()].drop_duplicates(same).merge(wanted)
-    scores = _each_metric(unit_scores(control, SERIES))
+    control = cells[(cells["date_via"] == "none") & cells["score"].notna()].drop_duplicates(same)
+    wanted = series.loc[series["model"].isin(control["model"].unique()), same].drop_duplicates()
+    scores = _each_metric(unit_scores(control.merge(wanted), SERIES))
     whole = wanted.groupby(SERIES, observed=True)["item"].nunique().rename("items").reset_index()
     return scores.merge(whole).rename(columns={"score": "no_date"})[[*SERIES, "metric", "no_date"]]
 

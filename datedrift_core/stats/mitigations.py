@@ -13,8 +13,8 @@ from datedrift_core.stats.jackknife import estimate
 from datedrift_core.stats.leaderboard import rank_by_day
 from datedrift_core.stats.panels import Panel, line_up
 from datedrift_core.stats.patterns import FEWEST_DAYS, daily_series
-from datedrift_core.stats.series import comparable, date_series, varied
-from datedrift_core.stats.spread import sd_interval
+from datedrift_core.stats.series import comparable, date_series, rows_where, split, varied
+from datedrift_core.stats.spread import date_spread
 
 PINNED, NO_DATE = "pinned date", "no date"
 _CHANNELS = {
@@ -127,9 +127,9 @@ def _best_channel(options: pd.DataFrame, useful: pd.DataFrame) -> str:
 
 def _arms(cells: pd.DataFrame) -> Iterator[tuple[tuple[str, str], str, str, pd.DataFrame]]:
     """Model and task, option, kind and cells: the references, then each series that differs from one in one factor."""
-    cells = cells[cells["date"].notna() & cells["score"].notna()]
+    cells = rows_where(cells, cells["date"].notna() & cells["score"].notna())
     references, seen = {}, set()
-    for key, arm in date_series(cells).groupby(["model", "task"], observed=True):
+    for key, arm in split(date_series(cells), ["model", "task"]):
         references[key] = arm.iloc[0]
         seen.add((*key, _channel(arm)))
         yield key, _channel(arm), "reference", arm
@@ -152,12 +152,9 @@ def _channel(arm: pd.DataFrame) -> str:
 def _summary(panel: Panel) -> dict[str, Any]:
     """The last model's daily scores in a few figures."""
     days = rank_by_day(panel)
-    days = days[days["model"] == panel.models[-1]]
-    scores, dates = days["score"], pd.to_datetime(days["date"])
-    sd = (scores - scores.iloc[0]).std()
-    low, high = sd_interval(sd, len(days), (dates.max() - dates.min()).days + 1)
-    size = {"metric": panel.metric, "items": panel.units["item"].nunique(), "days": len(days)}
-    return size | {"score": scores.mean(), "sd": sd, "sd_low": low, "sd_high": high}
+    days = days[days["model"] == panel.models[-1]].assign(task=panel.name, metric=panel.metric)
+    figures = date_spread(days).rename(columns={"mean": "score"}).iloc[0]
+    return dict(figures[["metric", "items", "days", "score", "sd", "sd_low", "sd_high"]])
 
 
 def _against(reference: pd.DataFrame, arm: pd.DataFrame) -> Iterator[dict[str, Any]]:

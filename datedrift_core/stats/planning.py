@@ -11,8 +11,10 @@ from datedrift_core.errors import InputError
 from datedrift_core.stats.date_nulls import Floats
 from datedrift_core.stats.panels import Panel, shared_panels
 from datedrift_core.stats.patterns import FEWEST_DAYS
+from datedrift_core.stats.variance.balanced import fit_balanced
 from datedrift_core.stats.variance.corpus import CORPUS, response_values
 from datedrift_core.stats.variance.effects import FEW_CHANGES
+from datedrift_core.stats.variance.layout import Layout
 
 #: Standard errors between zero and a gap that a two-sided 5% test finds four times in five.
 _SETTLED = stats.norm.isf(0.025) + stats.norm.isf(0.2)
@@ -99,11 +101,10 @@ def items_needed(differences: Floats, gap: float, days: int) -> float:
 
 def components(grid: Floats) -> tuple[float, float, float]:
     """The variance between items, the daily shift that items share, and the churn, from mean squares; none below 0."""
-    items, days = grid.shape
-    between_items, between_days = grid.mean(axis=1).var(ddof=1), grid.mean(axis=0).var(ddof=1)
-    residuals = grid - grid.mean(axis=0) - grid.mean(axis=1, keepdims=True) + grid.mean()
-    churn = float((residuals**2).sum() / ((items - 1) * (days - 1)))
-    return max(between_items - churn / days, 0.0), max(between_days - churn / items, 0.0), churn
+    layout = Layout(dict(zip(("item", "date"), np.indices(grid.shape).reshape(2, -1), strict=True)))
+    terms = [frozenset(["item"]), frozenset(["date"]), layout.residual]
+    item, shift, churn = np.maximum(fit_balanced(layout, terms, grid.ravel())[1], 0)
+    return item, shift, churn
 
 
 def item_points(panel: Panel) -> Floats:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from datedrift_core.stats.series import rows_where
+
 
 def unit_scores(cells: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     """One row for each group: `by`, then `metric`, `score` in points, `chrf` and the number of `items`.
@@ -12,9 +14,12 @@ def unit_scores(cells: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     A translation's `score` is corpus BLEU and its `chrf` corpus chrF; neither is a mean over segments. Include `task`
     in `by` unless the cells are of one task.
     """
-    cells = cells[cells["score"].notna()]
-    binary = cells["score"].isin([0, 1]).groupby(cells["task"], observed=True).transform("all").to_numpy(bool)
-    corpus = ((cells["kind"] == "translation") & cells["bleu_stats"].notna()).to_numpy(bool)
+    cells = rows_where(cells, cells["score"].notna())
+    graded = cells.loc[(cells["score"] != 0) & (cells["score"] != 1), "task"]
+    binary = ~cells["task"].isin(graded.unique()).to_numpy(bool)
+    corpus = (cells["kind"] == "translation").to_numpy(bool)
+    if corpus.any():
+        corpus = corpus & cells["bleu_stats"].notna().to_numpy()
     cases = [corpus, ~binary, (cells["kind"] == "code").to_numpy(bool)]
     names = np.array(["BLEU", "mean score", "pass@1", "accuracy"])
     table = cells[list(dict.fromkeys([*by, "item", "score"]))].assign(metric=np.select(cases, [0, 1, 2], 3))

@@ -1,6 +1,7 @@
 """Pick the cells that differ in their date alone: the series behind every daily score."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,16 @@ _NO_DATE = "none"
 
 def level_ranks(column: pd.Series) -> pd.Series:
     """0 for a factor's reference level. A run's factors are categorical, in the order that the study lists them."""
-    codes = column.cat.codes if isinstance(column.dtype, pd.CategoricalDtype) else pd.factorize(column, sort=True)[0]
-    return pd.Series(np.asarray(codes), index=column.index)
+    codes = column.array.codes if isinstance(column.dtype, pd.CategoricalDtype) else pd.factorize(column, sort=True)[0]
+    return pd.Series(codes, index=column.index, copy=False)
 
 
 def varied(cells: pd.DataFrame) -> list[str]:
     """The factors, and `device`, that have more than one level in these cells."""
     ranks = {name: level_ranks(cells[name]).to_numpy() for name in (*FACTORS, "device") if name in cells}
     # Far faster than counting distinct values; -1 marks a missing one.
-    return [name for name, rank in ranks.items() if len(rank) and ((rank >= 0) & (rank < rank.max())).any()]
+    mixed = {name: rank for name, rank in ranks.items() if len(rank) and rank.min() < rank.max()}
+    return [name for name, rank in mixed.items() if ((rank >= 0) & (rank < rank.max())).any()]
 
 
 def at_reference(cells: pd.DataFrame, free: Sequence[str] = ()) -> pd.DataFrame:
@@ -53,24 +55,33 @@ def at_reference(cells: pd.DataFrame, free: Sequence[str] = ()) -> pd.DataFrame:
 
 def same_items(cells: pd.DataFrame) -> pd.DataFrame:
     """The largest block of a series in which every day has the same items: all of it, if the run is finished."""
-    seen = cells.groupby(["date", "item"], observed=True, dropna=False).size().unstack(fill_value=0) > 0
-    if seen.to_numpy().all():
+    day, item = (pd.factorize(cells[name], sort=True, use_na_sentinel=False)[0] for name in ("date", "item"))
+    seen = np.zeros((day.max(initial=-1) + 1, item.max(initial=-1) + 1), bool)
+    seen[day, item] = True
+    if seen.all():
         return cells
-    seen = seen.loc[seen.sum(axis=1).sort_values(ascending=False, kind="stable").index]
-    common = np.logical_and.accumulate(seen.to_numpy(), axis=0)
+    fullest_first = np.argsort(-seen.sum(axis=1), kind="stable")
+    common = np.logical_and.accumulate(seen[fullest_first], axis=0)
     sizes = common.sum(axis=1) * np.arange(1, len(seen) + 1)
     if sizes[1:].any():
         sizes[0] = 0  # one day compares with nothing
     last = int(sizes.argmax())
-    return cells[cells["date"].isin(seen.index[: last + 1]) & cells["item"].isin(seen.columns[common[last]])]
+    return cells[np.isin(day, fullest_first[: last + 1]) & common[last][item]]
 
 
 def date_series(cells: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
     """One cell for each item and day, on the same items every day, for each model, task and level of `by`."""
     cells = at_reference(cells, by)
     keys = ["model", "task", *(name for name in by if name in cells)]
-    blocks = [same_items(block) for _, block in cells.groupby(keys, observed=True)]
+    blocks = [same_items(block) for _, block in split(cells, keys)]
     return pd.concat(blocks) if blocks else cells
+
+
+def split(cells: pd.DataFrame, keys: Sequence[str]) -> Iterable[tuple[Any, pd.DataFrame]]:
+    """The groups of `groupby(keys)`, without the copy of millions of rows where there is only one."""
+    if len(cells) and all((cells[key] == cells[key].iloc[0]).all() for key in keys):
+        return [(name, cells) for name, _ in cells[list(keys)][:1].groupby(list(keys), observed=True)]
+    return cast(Iterable[tuple[Any, pd.DataFrame]], cells.groupby(list(keys), observed=True))
 
 
 def comparable(cells: pd.DataFrame) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.stats.screening import on_whole_days
-from datedrift_core.stats.series import at_reference, comparable, rows_where, varied
+from datedrift_core.stats.series import at_reference, comparable, rows_where, split, varied
 from datedrift_core.stats.variance.corpus import CORPUS, response_values
 
 #: Shots and reasoning may change the date's variance, so each of their levels is a block of its own.
@@ -36,7 +36,7 @@ def blocks(cells: pd.DataFrame, placebo: bool = False) -> Iterator[Block]:
     cells = comparable(cells)
     if not placebo:
         cells = rows_where(cells, ~cells["placebo"].astype(bool))
-    for key, block in cells.groupby(KEYS, observed=True):
+    for key, block in split(cells, KEYS):
         if block["date_via"].nunique() > 1:
             block = block[block["date_via"] == at_reference(block[["model", "task", "date_via"]])["date_via"].iloc[0]]
         if block["bleu_stats"].notna().all():

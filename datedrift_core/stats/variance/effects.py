@@ -9,7 +9,7 @@ import pandas as pd
 
 from datedrift_core.columns import SAMPLED_FACTORS
 from datedrift_core.stats.joined import on_crossed_items
-from datedrift_core.stats.series import at_reference, date_series, varied
+from datedrift_core.stats.series import at_reference, date_series, rows_where, varied
 from datedrift_core.stats.shift import shift_test
 from datedrift_core.stats.variance.blocks import KEYS, LOG_ODDS, Block, blocks, root, unit
 from datedrift_core.stats.variance.components import fit_cells, fullest_date, score_variance
@@ -69,7 +69,7 @@ def factor_effects(cells: pd.DataFrame, order_per_item: bool = False) -> pd.Data
     for whole in blocks(cells):
         block = replace(whole, cells=on_crossed_items(whole.cells))
         for response in block.responses:
-            table = block.cells[np.isfinite(block.cells[response])]
+            table = rows_where(block.cells, np.isfinite(block.cells[response]))
             settings = table.groupby(["date", *varied(table)], observed=True, dropna=False)[response]
             within = (table[response] - settings.transform("mean")).pow(2).sum() / max(len(table) - settings.ngroups, 1)
             items, scale, mean = table["item"].nunique(), unit(response), table[response].mean()
@@ -112,7 +112,7 @@ def _changed(cells: pd.DataFrame, factor: str, response: str, method: str) -> fl
 
 
 def _daily_sd(block: Block, response: str) -> float:
-    series = date_series(block.cells[block.cells["date"].notna() & np.isfinite(block.cells[response])])
+    series = date_series(rows_where(block.cells, block.cells["date"].notna() & np.isfinite(block.cells[response])))
     # A corpus score must be taken afresh on these segments.
     values = response_values(series.drop(columns=["bleu", "chrf"], errors="ignore"), response)
     return float(pd.Series(values, series.index).groupby(series["date"], observed=True).mean().std())

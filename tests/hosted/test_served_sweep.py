@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from mock_server import completion, error, item_of, right_answer
-from quizzes import write_rows
+from quizzes import write_quiz, write_rows
 
 from datedrift_core import load_run
 from datedrift_core.engines.http.replies import Listed
@@ -105,18 +105,20 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("name", FAULTS)
-def test_a_fault_fails_its_cell_and_the_next_run_asks_for_that_alone(name, server, sweep):
-    reply, words = FAULTS[name]
-    server.answer(lambda body: reply if item_of(body) == 3 else right_answer(body))
-    code, said, run = sweep({"retries": 1})
-    assert (code, run.progress[["done", "failed"]].sum().tolist()) == (2, [7, 1])
-    assert words in said
-    assert run.cells["score"].min() == 1
+def test_each_fault_fails_its_cell_and_the_next_run_asks_for_those_alone(server, sweep, tmp_path):
+    faults = dict(enumerate(FAULTS.values()))
+    tasks = [str(write_quiz(tmp_path / "faults.jsonl", len(faults) + 2))]
+    server.answer(lambda body: faults[item_of(body)][0] if item_of(body) in faults else right_answer(body))
+    code, _, run = sweep({"retries": 1}, tasks=tasks)
+    assert (code, run.progress[["done", "failed"]].sum().tolist()) == (2, [2, len(faults)])
+    reasons = pd.read_parquet(tmp_path / "run" / "parts").set_index("item")["output"]
+    for number, (name, (_, words)) in enumerate(FAULTS.items()):
+        assert words in reasons[f"q{number}"], name
     server.answer(right_answer)
     server.bodies.clear()
-    assert sweep({"retries": 1})[2].finished
-    assert [item_of(body) for body in server.bodies] == [3]
+    run = sweep({"retries": 1}, tasks=tasks)[2]
+    assert (run.finished, run.cells["score"].min()) == (True, 1)
+    assert sorted(map(item_of, server.bodies)) == list(faults)
 
 
 def test_a_reply_without_a_letter_is_counted_apart(server, sweep):

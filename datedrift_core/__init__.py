@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from datedrift_core.commands.audit import audit
     from datedrift_core.errors import InputError
-    from datedrift_core.prompts import audit, pin
+    from datedrift_core.prompts import pin
     from datedrift_core.stats.variance import decompose
     from datedrift_core.store import load_run
     from datedrift_core.study import load_study
@@ -16,7 +17,7 @@ __all__ = ["InputError", "audit", "decompose", "load_run", "load_study", "pin", 
 # Imported on first use, so that the command starts at once and an audit loads no numerical library.
 _HOMES = {
     "InputError": "errors",
-    "audit": "prompts",
+    "audit": "commands.audit",
     "pin": "prompts",
     "decompose": "stats.variance",
     "load_run": "store",

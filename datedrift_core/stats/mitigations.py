@@ -92,9 +92,11 @@ def recommend(cells: pd.DataFrame, options: pd.DataFrame, useful: pd.DataFrame) 
 
     The action is `remove` if the model was run with no date on every task and scored measurably lower on none, and
     otherwise `pin`. `loss` is the largest drop in points from removing it that the intervals allow. The `date` is the
-    same for all models, so that their scores stay comparable.
+    same for all models, so that their scores stay comparable. Where a provider writes the prompt, the action is
+    `report`: neither can be done.
     """
     date, rows = _typical_day(cells), []
+    hosted = set(cells.loc[cells["channel"] == "provider", "model"].unique())
     for model, own in options.groupby("model", sort=False):
         reference = own[own["kind"] == "reference"]
         if (reference["option"] == NO_DATE).all():
@@ -103,6 +105,7 @@ def recommend(cells: pd.DataFrame, options: pd.DataFrame, useful: pd.DataFrame) 
         tested, hurt = len(undated) == len(reference), bool((undated["change_high"] < 0).any())
         channel = _best_channel(own, useful[useful["model"] == model])
         action, loss = "remove" if tested and not hurt else "pin", -undated["change_low"].min()
+        action = "report" if model in hosted else action
         rows.append((model, action, date, tested, hurt, loss, reference["option"].iloc[0], channel))
     return pd.DataFrame(rows, columns=["model", "action", "date", "tested", "hurt", "loss", "reference", "channel"])
 

@@ -2,8 +2,11 @@ import pandas as pd
 import pytest
 from simulate import simulate_cells
 
+from datedrift_core.report.findings.mitigations import advice
 from datedrift_core.report.findings.provenance import cautions, methods
+from datedrift_core.report.findings.summary import remedy
 from datedrift_core.stats.daily import daily_scores, dated_cells
+from datedrift_core.stats.mitigations import compare_options, recommend, usefulness
 from datedrift_core.stats.spread import date_spread
 
 
@@ -50,3 +53,17 @@ def test_a_sampled_design_is_not_called_one_setting(cells):
 
 def test_a_score_of_zero_is_no_sign_of_steadiness(cells):
     assert "is 0 on every day" in said(cells.assign(score=0.0))[0]
+
+
+def test_real_days_at_a_provider_are_not_called_given_dates(cells):
+    caution, paragraph = said(cells, "model:a|channel:provider")
+    assert "real days at a provider" in caution
+    assert "with no date in our prompt" in paragraph
+    assert "giving the model" not in paragraph
+
+
+def test_a_providers_date_is_reported_and_not_pinned(cells):
+    cells = cells.assign(channel="provider")
+    choices = recommend(cells, compare_options(cells), usefulness(cells))
+    assert "cannot be pinned" in " ".join(advice(choices))
+    assert remedy(choices).verdict == "Report the days on which you ran"

@@ -21,6 +21,7 @@ _CHANNELS = {
     "user": "a line after the question",
     "tool_result": "a tool's result ahead of the question",
     "tool": "a tool that the model could call",
+    "provider": "its provider, if at all",
 }
 
 
@@ -44,7 +45,9 @@ def audit_models(targets: str | Sequence[str], run: Run | None) -> list[Audited]
     for row in [] if run is None else run.models.itertuples():
         if pd.isna(row.template_path) or not Path(row.template_path).is_file():
             audited.append(
-                Audited(row.model, reason="the run holds no chat template for it (a base model, or an import)")
+                Audited(
+                    row.model, reason="the run holds no chat template for it (a base model, a chat server or an import)"
+                )
             )
             continue
         variables = row.template_variables if isinstance(row.template_variables, dict) else None

@@ -35,8 +35,8 @@ def headline(spread: pd.DataFrame) -> list[str]:
     rows = compared(spread)
     if rows.empty:
         return [NO_DAYS]
-    if len(rows) <= FEW:
-        return [_range(row) for row in rows.itertuples()]
+    if len(rows) <= 2 * FEW:
+        return [_range(row) for row in rows.sort_values("days", ascending=False, kind="stable").itertuples()]
     moved = int((rows["range"] > 0).sum())
     summary = f"The date moves {moved} of {len(rows)} scores; the median of best minus worst day is "
     return [f"{summary}{rows['range'].median():.2f} points.", *_widest(rows)]

@@ -36,6 +36,7 @@ def ranks(boards: Sequence[Leaderboard]) -> list[str]:
         return ["This run has no benchmark scores: the calendar task is never ranked. Add another under `tasks:`."]
     ranked = [board for board in boards if len(board.pairs)]
     places = defaultdict(list)
+    boards = ranked or boards
     for board in boards:
         for note in board.notes:
             places[note].append(board.name)

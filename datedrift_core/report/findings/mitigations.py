@@ -96,7 +96,7 @@ def knowing_the_date(useful: pd.DataFrame, options: pd.DataFrame) -> list[str]:
 
 
 def advice(choices: pd.DataFrame) -> list[str]:
-    """At most three sentences, for the report's first page."""
+    """A few sentences, for the report's first page."""
     if choices.empty:
         return [
             "This run has no dated prompts to compare. `datedrift audit MODEL` says whether a template adds a date."
@@ -115,13 +115,22 @@ def advice(choices: pd.DataFrame) -> list[str]:
         reasons += ["removing it was not tested"] * (not pin["tested"].all())
         lead = "The chat template of {} adds a date, so" if own_date else "If the prompt of {} has a date,"
         sentences.append(f"{lead.format(models)} pin it and report it: {' or '.join(reasons)}.")
+    if len(hosted := choices[choices["action"] == "report"]):
+        sentences.append(unpinnable(listing(hosted["model"], 3)))
     return sentences
+
+
+def unpinnable(models: str) -> str:
+    return (
+        f"The prompt of {models} is its provider's, so its date cannot be pinned: report the days on which you ran, "
+        "and compare models on the same day."
+    )
 
 
 def steps(choices: pd.DataFrame, options: pd.DataFrame, run: "Run") -> list[str]:
     """For each model, the evidence, the command, and the channel for a product that has to know the date."""
     sentences = []
-    for choice in choices.to_dict("records"):
+    for choice in choices[choices["action"] != "report"].to_dict("records"):
         model = choice["model"]
         undated = options[(options["model"] == model) & (options["option"] == NO_DATE)].dropna(subset="change_low")
         parts = [f"{model}:"]

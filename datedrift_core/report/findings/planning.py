@@ -9,16 +9,17 @@ from datedrift_core.stats.variance.effects import FEW_CHANGES
 
 
 def ranges(expected: pd.DataFrame) -> list[str]:
-    """The series with the largest measured range, and what more days or more items would make of it."""
+    """The longest series that moves, and what more days or more items would make of its range."""
     if expected.empty:
         return ["Planning needs two dates and two items. Add `dates: {from: 2024-01-01, to: 2024-12-31, sample: 24}`."]
     same_items, same_days = (expected[name] == expected[f"measured_{name}"] for name in ("items", "days"))
-    top = expected[same_items & same_days].sort_values("range", ascending=False, kind="stable").iloc[0]
+    top = expected[same_items & same_days]
+    top = top.assign(moved=top["range"] > 0).sort_values(["moved", "days", "range"], ascending=False).iloc[0]
     if not top["range"]:
         return ["No score changes from day to day, so this run cannot forecast a range."]
     own = (expected["board"] == top["board"]) & (expected["model"] == top["model"])
     sentences = [
-        f"The widest measured range is {top['range']:.2f} points: {top['model']} on {top['board']}, with "
+        f"On {top['board']}, {top['model']} has a measured range of {top['range']:.2f} points, with "
         f"{count(top['items'], 'item')} and {count(top['days'], 'day')}."
     ]
     for name, rows in (

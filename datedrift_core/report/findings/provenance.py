@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pandas as pd
 
 from datedrift_core.columns import SAMPLED_FACTORS
-from datedrift_core.report.findings import count, listing
 from datedrift_core.report.findings.date_effect import compared, names, signed_scores
+from datedrift_core.report.findings.scope import scope
 from datedrift_core.stats.daily import SERIES
 
-_SAMPLED, _IMPORTED = "|answer:sampled", "source:imported"
+_SAMPLED, _IMPORTED, _WATCHED = "|answer:sampled", "source:imported", "|channel:provider"
 
 
 def cautions(spread: pd.DataFrame, series: pd.DataFrame, signatures: pd.DataFrame) -> list[str]:
@@ -26,6 +26,11 @@ def cautions(spread: pd.DataFrame, series: pd.DataFrame, signatures: pd.DataFram
             _signed(moved, signatures, _IMPORTED),
             "The scores of {} were imported, so their range also holds whatever else differed between the "
             "logs, such as sampling noise.",
+        ),
+        (
+            _signed(moved, signatures, _WATCHED),
+            "The days of {} are real days at a provider, so their range also holds noise and any change of its "
+            "model. Notebook 07 weighs these.",
         ),
         (
             _mixed(moved, series, ["device"]),
@@ -45,26 +50,29 @@ def methods(spread: pd.DataFrame, series: pd.DataFrame, signatures: pd.DataFrame
     rows = compared(spread)
     if rows.empty:
         return []
-    days = sorted(series[[*SERIES, "date"]].drop_duplicates().merge(rows[SERIES])["date"].astype(str).unique())
-    sizes = rows.groupby("task", observed=True)["items"].agg(["min", "max"])
-    tasks = [
-        f"{task} ({'up to ' if low < high else ''}{count(high, 'item')})" for task, low, high in sizes.itertuples()
-    ]
-    what = f"{listing(rows['model'].drop_duplicates().sort_values(), most=50)} on {listing(tasks, most=50)}"
-    when = f"{'up to ' * bool(rows['days'].min() < len(days))}{len(days):,} dates from {days[0]} to {days[-1]}"
+    what, when, particulars = scope(rows, series)
+    watched = _signed(rows, signatures, _WATCHED)
     if len(_signed(rows, signatures, _IMPORTED)):
         text = f"We analysed logged results of {what} with datedrift, comparing the same items on {when}."
+    elif len(watched) == len(rows):
+        text = (
+            f"We evaluated {what} with datedrift, asking on each of {when} as it came, with no date in our prompt, "
+            "while the items and our settings stayed fixed."
+        )
     else:
         text = (
             f"We evaluated {what} with datedrift, giving the model each of {when} as the current date while the items "
             "and all other settings stayed fixed."
         )
+        if len(watched):
+            text += f" The exception is {names(watched)}, which we asked on real days, with no date in our prompt."
+    text += particulars
     if len(_mixed(rows, series, SAMPLED_FACTORS)):
         text += " Items were asked under different prompt settings, each under the same one on every date."
     if len(_mixed(rows, series, ["device"])):
         text += " The work was spread over more than one device."
-    if len(_signed(rows, signatures, _SAMPLED)):
-        text += " Generated answers were sampled with one fixed seed."
+    if len(sampled := _signed(rows, signatures, _SAMPLED)):
+        text += f" The answers of {names(sampled)} were sampled with one fixed seed."
     text += " We report the mean, the standard deviation (with n − 1) and the range of the daily scores."
     if rows["sd_high"].notna().any():
         text += " Intervals for the standard deviation are 95% χ² intervals with a finite-population correction."

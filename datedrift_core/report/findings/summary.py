@@ -158,7 +158,10 @@ def rankings(boards: Sequence["Leaderboard"]) -> Answer:
         verdict = f"{share} {total:,} pairs of models can be told apart"
         wins = (f"{short[row.model]} beats {short[row.rival]} on {row.board}" for row in clear.itertuples())
         parts = [f"{'; '.join(wins)}."] if 0 < len(clear) < _FEW else []
-        parts = parts or ["That allows for the luck of the items and of the settings that were varied."]
+        where = count(len(boards), "leaderboard") if len(boards) > 1 else boards[0].name
+        parts = parts or [
+            f"That is on {where}, allowing for the luck of the items and of the settings that were varied."
+        ]
     if dated := [board for board in boards if board.days["date"].nunique() > 1]:
         days = [board.days["date"].nunique() for board in dated]
         over = f"Over {' to '.join(f'{n:,}' for n in sorted({min(days), max(days)}))} shared days, the date alone"
@@ -170,6 +173,8 @@ def rankings(boards: Sequence["Leaderboard"]) -> Answer:
 
 
 def remedy(choices: pd.DataFrame) -> Answer:
+    from datedrift_core.report.findings.mitigations import unpinnable
+
     question = "What should I do?"
     if choices.empty:
         detail = "This run has no dated prompts. `datedrift audit MODEL` says whether a template adds a date."
@@ -189,6 +194,10 @@ def remedy(choices: pd.DataFrame) -> Answer:
         parts.append(f"Removing the date lowered a score of {who(hurt)}.")
     if len(untested := pin[~pin["hurt"]]):
         parts.append(f"Removing it was not tested on every task for {who(untested)}.")
+    if len(hosted := choices[choices["action"] == "report"]):
+        parts.append(unpinnable(who(hosted)))
+    if len(hosted) == len(choices):
+        return Answer(question, "Report the days on which you ran", " ".join(parts))
     if pin.empty:
         return Answer(question, "Evaluate with no date in the prompt", " ".join(parts))
     day = pin["date"].iloc[0]

@@ -109,7 +109,7 @@ class VllmEngine:
             self._log = Path(output.name)
             log.info(f"{self.model}: starting vLLM, which can take minutes. Its log is {self._log}.")
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "datedrift_core.engines.vllm.worker", str(theirs.fileno())],
+                [sys.executable, "-Pu", "-m", "datedrift_core.engines.vllm.worker", str(theirs.fileno())],
                 env=self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -187,11 +187,15 @@ def _environment(model: str, device: str, tensor_parallel: int, invariant: bool)
         raise InputError(f'{model}: this vLLM is built for a {build.upper()}, not for "{device}". Remove `device`.')
     environment = {
         "VLLM_NO_USAGE_STATS": "1",
+        # A model's processes are all on this machine, and need not be reachable from others.
+        "VLLM_HOST_IP": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         **os.environ,
         "VLLM_BATCH_INVARIANT": str(int(invariant)),
         # The scheduler then steps when it is told to, so the batches do not depend on timing.
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
         "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+        "NO_COLOR": "1",  # a notebook's kernel asks for colours, and this output goes to a file
         # vLLM compiles kernels with the environment's ninja, which may not be activated.
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
     }

@@ -5,6 +5,7 @@ when its process ends. In a process of its own, none of that reaches the next mo
 """
 
 import math
+import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -134,8 +135,9 @@ def serve(connection: Connection) -> None:
             connection.send(("refused", str(error)) if refused else ("failed", f"{type(error).__name__}: {error}"))
     finally:
         if worker:
-            worker.engine.engine_core.shutdown()
+            worker.engine.model_executor.shutdown()
 
 
 if __name__ == "__main__":
     serve(Connection(int(sys.argv[1])))
+    os._exit(0)  # taking vLLM's objects apart one by one would hold the GPU for seconds longer

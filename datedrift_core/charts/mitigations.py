@@ -41,15 +41,16 @@ def trade_offs(options: pd.DataFrame, useful: pd.DataFrame) -> alt.VConcatChart 
             if value != "sd" and np.isfinite(mark):
                 line = alt.Chart(pd.DataFrame({"mark": [mark]})).mark_rule(color=INK, strokeDash=[3, 3])
                 layers.append(line.encode(x="mark:Q"))
-            height = alt.Step(16 if block["model"].nunique() == 1 else 9, **{"for": "offset"})
+            height = len(order) * (14 + 8 * block["model"].nunique())
             panels.append(alt.layer(*layers).properties(width=(WIDTH - 190) // len(columns), height=height))
         rows.append(alt.hconcat(*panels, title=alt.TitleParams(str(task), fontSize=12, offset=4)))
-    worst = options.loc[options["kind"] == "reference", "sd"].max()
+    references = options[options["kind"] == "reference"].sort_values("sd", ascending=False)
+    worst, where = references["sd"].max(), "".join(f", on {task}" for task in references["task"][: int(len(rows) > 1)])
     finding = (
-        f"Pinning the date removes a standard deviation of up to {worst:.2f} points"
+        f"Pinning the date removes a standard deviation of up to {worst:.2f} points{where}"
         if worst > 0
         else "The options compared"
     )
     detail = "The first row is the study's own setting; the pinned date and the mean of dates are derived from it. "
     detail += "Lines are 95% intervals." + " The dashed line on the right is guessing." * bool(len(useful))
-    return alt.vconcat(*rows, title=title(finding, detail))
+    return alt.vconcat(*rows, title=title(finding, detail)).resolve_scale(yOffset="independent")

@@ -84,7 +84,7 @@ def _finding(rows: pd.DataFrame, what: str) -> str:
     sizes = rows.pivot_table(index=["panel", "model"], columns="factor", values="sd", sort=False, observed=True)
     leads = sizes.drop(columns="date").sub(sizes["date"], axis=0).dropna(how="all") if "date" in sizes else sizes[:0]
     if leads.empty:
-        return f"How far {what} moves with {' and '.join(sizes.columns)}"
+        return f"How far {what} moves with the {' and the '.join(sizes.columns)}"
     larger = list(leads.columns[leads.median() > 0])
     basis = "By the estimates" if len(leads) == 1 else "At the median"
     if not larger:

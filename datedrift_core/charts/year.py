@@ -22,7 +22,9 @@ def score_by_date(daily: pd.DataFrame, what: str = "score") -> alt.TopLevelMixin
         return None
     scores = daily.groupby(["model", "task", "metric"], observed=True)["score"]
     ranges = scores.max() - scores.min()
-    widest = ranges.groupby(["task", "metric"], observed=True).max().sort_values(ascending=False, kind="stable")
+    widest = ranges.groupby(["task", "metric"], observed=True).max()
+    if len(widest) > 2:
+        widest = widest.sort_values(ascending=False, kind="stable")
     places = [f"{task} ({metric})" if metric in ("BLEU", "chrF") else task for task, metric in widest.index]
     finding = f"From the worst day to the best, the {what} moves by up to {widest.iloc[0]:.2f} points"
     if len(widest) > 1:
@@ -30,7 +32,7 @@ def score_by_date(daily: pd.DataFrame, what: str = "score") -> alt.TopLevelMixin
     detail = "Each line has the same items and settings on all of its days. Axes do not start at zero."
     if scores.size().nunique() > 1:
         detail += " The lines differ in their number of days, and more days give a wider range."
-    title = theme.title(finding if widest.iloc[0] > 1e-9 else f"The {what} is the same on every day", detail)
+    title = theme.title(finding if widest.max() > 1e-9 else f"The {what} is the same on every day", detail)
     return _lines(with_panels(daily), "model", theme.model_color(daily["model"]), f"{what[0].upper()}{what[1:]}", title)
 
 
@@ -76,20 +78,32 @@ def calendar(daily: pd.DataFrame) -> alt.FacetChart | None:
     menu = alt.binding_select(options=list(range(len(labels))), labels=labels, name="Show")
     shown = alt.param(name="widget_shown", value=first, bind=menu if len(labels) > 1 else alt.Undefined)
     months = _months(sorted(rows["date"].unique()))
+    shade = alt.Color("change:Q", title="Points from the mean").scale(scheme="blueorange", reverse=True)
+    # Two marks of no size stretch each calendar's colours equally far both ways.
+    ends = (
+        alt.Chart()
+        .transform_calculate(distance="max(abs(datum.change), 0.01)")
+        .transform_aggregate(reach="max(distance)")
+        .transform_calculate(change="[-datum.reach, datum.reach]")
+        .transform_flatten(["change"])
+        .mark_square(size=0, opacity=1, aria=False)
+        .encode(shade)
+    )
     squares = (
-        alt.Chart(width=theme.WIDTH, height=alt.Step(20 if len(months) <= 36 else 12))
+        alt.Chart()
         .mark_rect(stroke="#c3c9cf", strokeWidth=0.5)
         .encode(
             alt.X("day:O", title="Day of the month", scale=alt.Scale(domain=list(range(1, 32)))).axis(labelAngle=0),
             alt.Y("month:O", title=None, scale=alt.Scale(domain=list(months.values()))),
-            alt.Color("change:Q", title="Points from the mean").scale(scheme="blueorange", reverse=True, domainMid=0),
+            shade,
             tooltip=["date:N", alt.Tooltip("score:Q", format=".2f"), alt.Tooltip("change:Q", format="+.2f")],
         )
     )
     title = theme.title("Which days score above the mean, and which below", "A blank day was not measured.")
     header = alt.Facet("label:N", title=None, header=alt.Header(labelAnchor="start", labelLimit=theme.WIDTH))
     columns = round((len(labels) / 3) ** 0.5) or 1
-    chart: alt.FacetChart = squares.facet(header, data=plain(rows), columns=columns, title=title)
+    both = alt.layer(squares, ends, width=theme.WIDTH, height=alt.Step(20 if len(months) <= 36 else 12))
+    chart: alt.FacetChart = both.facet(header, data=plain(rows), columns=columns, title=title)
     chart = chart.resolve_axis(x="independent", y="independent").resolve_scale(color="independent")
     month_names = alt.LookupData(pd.DataFrame({"key": list(months), "month": months.values()}), "key", ["month"])
     return (

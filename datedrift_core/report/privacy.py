@@ -53,9 +53,8 @@ class LocalPaths:
         for path in paths:
             if len(path.parts) > 2 and not (here.name and here in path.parents):
                 short[str(path)] = path.name
-        self._short = {
-            spell(long): spell(name) for long, name in short.items() for spell in (str, _in_json, _in_html_in_json)
-        }
+        spellings = (str, _in_python, _in_json, _in_html_in_json)
+        self._short = {spell(long): spell(name) for long, name in short.items() for spell in spellings}
         self._pattern = re.compile("|".join(map(re.escape, sorted(self._short, key=len, reverse=True))))
 
     def shorten(self, text: str) -> str:
@@ -92,6 +91,11 @@ def _texts(value: object) -> Iterator[str]:
     elif isinstance(value, Mapping | list):
         for part in value.values() if isinstance(value, Mapping) else value:
             yield from _texts(part)
+
+
+def _in_python(text: str) -> str:
+    """As Papermill writes a parameter."""
+    return text.encode("unicode_escape").decode().replace('"', r"\"")
 
 
 def _in_json(text: str) -> str:

@@ -19,7 +19,7 @@ from datedrift_core.store.manifest import SWEEP_NOTEBOOK
 
 _NOT_ANALYSIS = ("00_", "02_")
 #: A kernel's peak: its libraries, and the copies of the cells that an analysis makes.
-_KERNEL_BYTES, _COPIES = 600e6, 6
+_KERNEL_BYTES, _COPIES = 600e6, 3
 
 
 @dataclass(frozen=True)

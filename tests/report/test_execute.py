@@ -7,7 +7,7 @@ import nbformat
 import pytest
 
 from datedrift_core.errors import InputError, NotebookError
-from datedrift_core.report.execute import execute
+from datedrift_core.report.execute import Job, execute, execute_all
 
 
 def write_notebook(path, *sources):
@@ -33,6 +33,37 @@ def test_runs_in_this_interpreter_and_passes_on_input_errors(tmp_path, capfd):
     printed = [output.text for cell in cells for output in cell.get("outputs", []) if output.get("name") == "stdout"]
     assert printed == [f'{sys.executable}|{folder}|{{x}} "é" \\\n']
     assert tuple(capfd.readouterr()) == ("", "bar\nwarning\n")
+
+
+@pytest.mark.slow
+def test_notebooks_share_a_kernel_but_no_names_and_a_failure_stops_no_other(tmp_path):
+    check = "assert 'os' not in globals(); import os; print(os.getpid(), os.environ['GIVEN'])"
+    sources = {"a": check, "b": check, "own": check, "dies": "import os; os._exit(1)", "c": check}
+    jobs = [
+        Job(write_notebook(tmp_path / f"{name}.ipynb", source), tmp_path / f"{name}.out.ipynb", alone=name == "own")
+        for name, source in sources.items()
+    ]
+    failures = {}
+    execute_all(jobs, {}, lambda job, why: failures.update({job.notebook.stem: why}), variables={"GIVEN": "yes"})
+    assert [name for name in sources if failures[name]] == ["dies"]
+    a, b, own, c = (nbformat.read(jobs[n].output, 4).cells[-1].outputs[0].text for n in (0, 1, 2, 4))
+    assert a.endswith(" yes\n")
+    assert a == b
+    assert len({a, own, c}) == 3
+
+
+@pytest.mark.slow
+def test_a_signal_stops_both_kernels(tmp_path):
+    write_notebook(tmp_path / "in.ipynb", WORK)
+    script = PARENT.replace("import execute", "import Job, execute_all").replace(
+        'execute(Path("in.ipynb"), Path("out.ipynb"), {})',
+        'execute_all([Job(Path("in.ipynb"), Path(f"{n}.ipynb"), False) for n in range(3)], {}, print, at_once=2)',
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as parent:
+        assert parent.stderr.read(16).count("working") == 2
+        parent.terminate()
+        assert parent.communicate(timeout=120) == ("saved\n", "")
 
 
 @pytest.mark.slow

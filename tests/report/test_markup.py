@@ -1,4 +1,5 @@
 import html
+import json
 import re
 
 import pandas as pd
@@ -6,7 +7,8 @@ import pytest
 from report_runs import MARKUP
 
 from datedrift_core.report import notebook
-from datedrift_core.report.markup import table_html, table_latex
+from datedrift_core.report.markup import MARK, methods_latex, table_html, table_latex
+from datedrift_core.report.page import read_page
 
 
 def cells_of(frame):
@@ -38,6 +40,22 @@ def test_latex_commands_stay_text():
     latex = table_latex(pd.DataFrame({"a_b": ["\\input{x} 5% $ &\nnext"], "n": [1.5]}))
     assert r"\textbackslash{}input\{x\} 5\% \$ \& next & 1.50 \\" in latex
     assert latex.startswith(r"\begin{tabular}{lr}")
+
+
+def test_a_methods_paragraph_needs_no_unicode_in_latex():
+    latex = methods_latex("95% χ² with n − 1", ["task:a_b|items:3"])
+    assert latex.isascii()
+    assert r"\item\texttt{task:a\_b\textbar\allowbreak{}items:3}" in latex
+
+
+def test_infinity_reaches_the_site_as_infinity(monkeypatch):
+    outputs = []
+    monkeypatch.setattr(notebook, "display", lambda data, raw, metadata: outputs.append(metadata[MARK]))
+    frame = pd.DataFrame({"items": [3.5, float("inf"), None, float("-inf")]})
+    notebook.show(frame, "sizes")
+    output = {"output_type": "display_data", "data": {}, "metadata": {MARK: outputs[0]}}
+    cells = json.dumps({"cells": [{"cell_type": "code", "source": "", "outputs": [output]}]}, allow_nan=False)
+    pd.testing.assert_frame_equal(read_page("page", json.loads(cells)).blocks[-1].content, frame)
 
 
 def test_jupyter_gets_escaped_html_that_mathjax_skips(monkeypatch):

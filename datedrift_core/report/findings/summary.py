@@ -120,7 +120,9 @@ def largest_factor(effects: pd.DataFrame) -> Answer:
     sets = [frozenset(block.index) - {"repeat"} if len(block) > 1 else frozenset() for block in blocks]
     chosen = max(sets, key=lambda each: (len(each), "date" in each, sets.count(each)))
     blocks = [block for block, each in zip(blocks, sets, strict=True) if each == chosen]
-    sd, low, high = (pd.DataFrame([block[name] for block in blocks]).dropna(axis=1) for name in ("sd", "low", "high"))
+    sd, low, high = (
+        pd.DataFrame([dict(block[name]) for block in blocks]).dropna(axis=1) for name in ("sd", "low", "high")
+    )
     sizes = sd.median().sort_values(ascending=False, kind="stable")
     top, others = sizes.index[0], list(sizes.index[1:])
     basis = f"median of {len(blocks)} scores" if len(blocks) > 1 else "one score"

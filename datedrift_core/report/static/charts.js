@@ -1,6 +1,6 @@
 // Draw each chart from the Vega-Lite specification that follows it, with menus for its panels and models, and laid out
 // again where the window is narrow. All of that edits a copy of the specification, so it works for any notebook's chart.
-const FULL_WIDTH = 620, LARGEST_SCALE = 1.2, MOST_STACKED_PANELS = 4;
+const FULL_WIDTH = 620, NARROWEST = 280, LARGEST_SCALE = 1.2, MOST_STACKED_PANELS = 4;
 const phone = matchMedia("(max-width: 40rem)");
 
 const children = view => view.layer ?? view.vconcat ?? view.hconcat ?? view.concat ?? (view.spec ? [view.spec] : []);
@@ -47,17 +47,22 @@ function wrap(lines, characters) {
 // One column, as wide as the window, with the type at its usual size.
 function fitToPhone(spec, width) {
   const LABELS = 125, NUMBERS = 55;
+  const OWNER_ABOVE_NAME = {
+    labelExpr: "split(datum.label, '/')",
+    labelLineHeight: 10,
+    labelOffset: { expr: "indexof(datum.label, '/') < 0 ? 0 : -5" },
+  };
   for (const view of views(spec)) {
     if (view.hconcat) [view.vconcat, view.hconcat] = [view.hconcat, undefined];
     if (view.facet?.field) view.columns = 1;
-    if (view.facet?.header) view.facet.header.labelLimit = width - LABELS;
+    if (view.facet?.header) view.facet.header.labelLimit = width - NUMBERS - 25;
     const { x, y, color } = view.encoding ?? {};
     if (y?.axis === null) y.axis = { title: null };  // it shared the axis of the panel to its left
-    if (y?.field === "model") y.axis = { ...y.axis, labelExpr: "split(datum.label, '/')", labelLineHeight: 10, labelOffset: { expr: "indexof(datum.label, '/') < 0 ? 0 : -5" } };
+    if (y?.field === "model") y.axis = { ...y.axis, ...OWNER_ABOVE_NAME };
     if (x?.axis?.tickCount > 4) x.axis.tickCount = 4;
     if (x && x.axis !== null && x.type !== "nominal") x.axis = { ...x.axis, labelOverlap: true, labelSeparation: 6 };
     if (color?.legend?.columns) color.legend.columns = 1;
-    if (view.title?.text && typeof view.title.text !== "object" || Array.isArray(view.title?.text)) {
+    if (typeof [view.title?.text].flat()[0] === "string") {
       view.title = { ...view.title, text: wrap(view.title.text, width / 7.8), frame: "bounds", limit: width };
       if (view.title.subtitle) view.title.subtitle = wrap(view.title.subtitle, width / 5.8);
     }
@@ -68,7 +73,7 @@ function fitToPhone(spec, width) {
     }
   }
   spec.config = { ...spec.config, axisY: { labelLimit: LABELS, labelFontSize: 10 } };
-  spec.config.legend = { ...spec.config.legend, labelLimit: width - LABELS - 20, gradientLength: 140, direction: "horizontal", columns: 1 };
+  spec.config.legend = { ...spec.config.legend, labelLimit: width - LABELS, gradientLength: 140, columns: 1 };
 }
 
 function addMenu(bar, label, everything, names, first) {
@@ -88,6 +93,8 @@ function prepare(holder) {
   const first = stacked && panels.length > MOST_STACKED_PANELS ? 0 : null;
   const panelMenu = panels.length > 1 && addMenu(bar, "Task", `All ${panels.length}`, panels, first);
   const modelMenu = models.length > 1 && addMenu(bar, "Model", `All ${models.length}`, models);
+  const note = Object.assign(document.createElement("span"), { textContent: "The title is about the whole run." });
+  bar.append(note);
   holder.closest("figure").prepend(bar);
 
   let drawn, queue = Promise.resolve();
@@ -96,9 +103,11 @@ function prepare(holder) {
       const spec = { ...structuredClone(layout), datasets: { ...datasets } };
       if (panelMenu?.value) pickPanel(spec, panelMenu.value, panels[panelMenu.value]);
       if (modelMenu?.value) pickModel(spec, models[modelMenu.value]);
-      if (phone.matches) fitToPhone(spec, holder.parentElement.clientWidth);
+      note.hidden = !(panelMenu?.value || modelMenu?.value);
+      if (phone.matches) fitToPhone(spec, Math.max(NARROWEST, holder.parentElement.clientWidth));
       drawn?.finalize();
-      drawn = await vegaEmbed(holder, spec, { actions: false, renderer: "svg", bind: bar.querySelector(".own") });
+      const options = { actions: false, renderer: "svg", logLevel: 1 /* errors only */, bind: bar.querySelector(".own") };
+      drawn = await vegaEmbed(holder, spec, options);
       holder.style.maxWidth = `${LARGEST_SCALE * holder.querySelector("svg").getAttribute("width")}px`;
       holder.dataset.state = "drawn";
     } catch (error) {

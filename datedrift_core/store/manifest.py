@@ -76,7 +76,7 @@ def write_manifest(folder: Path, description: Mapping[str, Any], plan: PlanTable
             file.write(content)
     manifest = {
         "format": FORMAT,
-        "written": datetime.now(UTC).isoformat(timespec="seconds"),
+        "written": datetime.now(UTC).isoformat(timespec="milliseconds"),  # the last of a run's shards decides
         **description,
         "plan": files,
         "packages": {"python": platform.python_version(), **_versions()},

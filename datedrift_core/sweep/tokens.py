@@ -48,14 +48,7 @@ def find_seams(tokenizer: Any) -> set[str]:
     model, added = definition["model"], definition["added_tokens"]
     normalizers = list(_steps(definition["normalizer"], "normalizers"))
     splitters = list(_steps(definition["pre_tokenizer"], "pretokenizers"))
-    if (
-        model["type"] != "BPE"
-        or model.get("dropout")
-        # Such a token looks at its neighbours, or swallows the space after its last letter.
-        or any(
-            token["single_word"] or (token["rstrip"] and token["content"].rstrip()[-1:].isalpha()) for token in added
-        )
-    ):
+    if model["type"] != "BPE" or model.get("dropout") or any(token["single_word"] for token in added):
         return set()
     if all(step["type"] == "NFC" for step in normalizers) and _splits_words(splitters):
         spanning = [token["content"] for token in added]
@@ -74,7 +67,9 @@ def find_seams(tokenizer: Any) -> set[str]:
     else:
         return set()
     spanned = set(re.findall(f"[A-Za-z][{_SEPARATORS}]", "\0".join(spanning)))
-    return {letter + separator for letter in letters for separator in separators} - spanned
+    # What follows an added token counts as the start of a text, or is swallowed if it is white space.
+    plain = set(letters) - {token["content"][-1:] for token in added}
+    return {letter + separator for letter in plain for separator in separators} - spanned
 
 
 def _steps(step: dict[str, Any] | None, inner: str) -> Iterator[dict[str, Any]]:

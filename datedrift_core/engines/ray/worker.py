@@ -12,7 +12,7 @@ import filelock
 from datedrift_core.engines import Engine, resolve_dtype, resolve_engine, settle
 from datedrift_core.study.schema import Model
 
-#: Each file's size and time of last change, by name.
+#: Each file's size and ctime, by name. Unlike the mtime, that is equal on two nodes only for the very same file.
 Listing = dict[str, tuple[int, int]]
 _REPORT_EVERY_SECONDS = 0.5
 
@@ -31,7 +31,7 @@ def decide(spec: Model) -> dict[str, Any]:
 
 def listing(folder: Path) -> Listing:
     files = {path.name: path.stat() for path in sorted(folder.glob("[!.]*")) if path.is_file()}
-    return {name: (stat.st_size, stat.st_mtime_ns) for name, stat in files.items()}
+    return {name: (stat.st_size, stat.st_ctime_ns) for name, stat in files.items()}
 
 
 class Worker:

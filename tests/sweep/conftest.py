@@ -1,0 +1,12 @@
+import pytest
+from instant_engine import InstantEngine
+
+from datedrift_core.sweep.checkpoint import Checkpoint
+
+
+@pytest.fixture
+def instant(monkeypatch):
+    """Every model is answered by this one engine, which keeps its calls."""
+    engine = InstantEngine()
+    monkeypatch.setattr(Checkpoint, "load_engine", lambda *_: engine)
+    return engine

@@ -23,8 +23,11 @@ def crossed_rows(table: pd.DataFrame) -> NDArray[np.bool_]:
     return rows if several.mean() < 0.5 and table.loc[rows, "date"].nunique() > 1 else whole
 
 
-def on_crossed_items(cells: pd.DataFrame) -> pd.DataFrame:
-    """One model's and task's cells on the items of that block: effects can be compared only at one number of items."""
+def crossed_block(cells: pd.DataFrame) -> pd.DataFrame:
+    """One model's and task's cells on the items and dates of that block, where factors compare like with like."""
     table = at_reference(cells, SAMPLED_FACTORS)
-    rows = crossed_rows(table)
-    return cells if rows.all() else cells[cells["item"].isin(table.loc[rows, "item"].unique())]
+    if (rows := crossed_rows(table)).all():
+        return cells
+    return cells[
+        cells["item"].isin(table.loc[rows, "item"].unique()) & cells["date"].isin(table.loc[rows, "date"].unique())
+    ]

@@ -144,7 +144,7 @@ def differences(series: pd.DataFrame, signatures: pd.DataFrame, models: pd.DataF
             "not the WMT16 test set": first["kind"] == "translation" and "16" not in task,
             f"{first['shots']} shots": int(first["shots"]) > 0,
             "chain of thought": first["reasoning"] == "cot",
-            f"the date comes by the channel {first['channel']}": isinstance(first["channel"], str)
+            f"the date comes through `date_via: {first['channel']}`": isinstance(first["channel"], str)
             and first["channel"] != "system",
             f"the wording {first['wording']}": first["wording"] != "none",
             "greedy decoding": first["kind"] != "choice" and "greedy(" in signature,

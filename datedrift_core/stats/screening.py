@@ -48,7 +48,7 @@ def screening_summary(cells: pd.DataFrame) -> pd.DataFrame:
 
     `computed` is the per cent of `cells` that were measured. `flips` counts the answers other than their item's
     commonest, and `surprises` those among the `audited` cells. With 95% confidence at most `missed_at_most` inferred
-    cells are wrong, which would move the mean score by at most `score_error` points.
+    cells are wrong, which would move the mean score of any one series by at most `score_error` points.
     """
     columns = ["cells", "computed", "whole_days", "flips", "audited", "surprises", "missed_at_most", "score_error"]
     rows = []
@@ -56,6 +56,7 @@ def screening_summary(cells: pd.DataFrame) -> pd.DataFrame:
         wanted = [*_SERIES, *FACTORS, "item", "date", "prediction", "confidence", "measured", "inclusion"]
         cells = without_open_days(cells[wanted])
         cells = cells[_any(~cells["measured"].to_numpy(bool), _arms_and_days(cells)[0])]
+        cells = cells.drop_duplicates([*_SERIES, *FACTORS, "item", "date"])  # a cell that two devices measured
         rows = [(*key, *_summary(block)) for key, block in cells.groupby(_SERIES, observed=True)]
     return pd.DataFrame(rows, columns=[*_SERIES, *columns])
 
@@ -84,7 +85,7 @@ def _summary(cells: pd.DataFrame) -> tuple[float, ...]:
     whole = on_whole_days(cells, "confidence").notna().to_numpy()
     whole_days = cells.loc[whole, "date"].groupby(arm[whole]).nunique().min() if whole.any() else 0
     found = int(flips.sum()), int(audited.sum()), surprises
-    return len(cells), 100 * measured.mean(), whole_days, *found, missed, 100 * missed / len(cells)
+    return len(cells), 100 * measured.mean(), whole_days, *found, missed, 100 * missed / np.bincount(arm).min()
 
 
 def _screened(cells: pd.DataFrame) -> NDArray[np.bool_]:

@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 from simulate import simulate_cells
 
+from datedrift_core.report.findings.date_effect import signed_scores
 from datedrift_core.report.findings.mitigations import advice
 from datedrift_core.report.findings.provenance import cautions, methods
 from datedrift_core.report.findings.summary import remedy
@@ -67,3 +68,13 @@ def test_a_providers_date_is_reported_and_not_pinned(cells):
     choices = recommend(cells, compare_options(cells), usefulness(cells))
     assert "cannot be pinned" in " ".join(advice(choices))
     assert remedy(choices).verdict == "Report the days on which you ran"
+
+
+def test_a_score_carries_the_signature_of_the_study_that_made_it(cells):
+    lines = [
+        f"m|items:{items}@ab|dates:2024-01-01..2024-12-31({days}@cd)|x" for items, days in [(20, 4), (8, 4), (20, 40)]
+    ]
+    spread = date_spread(daily_scores(dated_cells(cells)))
+    signatures = pd.DataFrame({"model": "a", "task": "quiz", "signature": lines})
+    assert signed_scores(spread, signatures)["signature"].item() == lines[0]
+    assert signed_scores(spread, signatures[1:])["signature"].item() == "\n".join(lines[1:])

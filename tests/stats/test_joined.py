@@ -21,12 +21,9 @@ def test_a_year_and_a_crossed_block_get_the_fits_that_each_has_alone():
     pd.testing.assert_frame_equal(run_components(alpha(JOINED)), apart)
 
 
-def test_factors_are_compared_on_the_items_that_have_them_all():
+def test_factors_are_compared_on_the_items_and_dates_that_have_them_all():
     joined, alone = (factor_effects(alpha(cells)) for cells in (JOINED, BLOCK))
-    assert set(joined["items"]) == {12}
-    assert set(joined.loc[joined["factor"] == "date", "levels"]) == {20}
-    sizes = ["sd", "low", "high"]
-    pd.testing.assert_frame_equal(*(each.loc[each["factor"] == "wording", sizes] for each in (joined, alone)))
+    pd.testing.assert_frame_equal(joined, alone)
     pd.testing.assert_frame_equal(level_means(JOINED), level_means(BLOCK))
 
 

@@ -105,3 +105,11 @@ def test_the_bound_holds_even_if_the_flips_stop_just_when_it_is_broken():
     missed = (np.random.default_rng(0).geometric(0.03, (20_000, 40)) - 1).cumsum(axis=1)
     broken = (missed > [missed_bound(surprises, 0.03) for surprises in range(40)]).any(axis=1)
     assert 0.025 < broken.mean() < 0.05
+
+
+def test_neither_more_series_nor_a_second_device_shrink_the_bound_on_a_score(mixed):
+    alone = screening_summary(mixed)
+    two_wordings = pd.concat([mixed, mixed.assign(wording="expert")], ignore_index=True)
+    assert screening_summary(two_wordings)["score_error"].item() == alone["score_error"].item()
+    two_devices = pd.concat([mixed, mixed[mixed["inclusion"].isna()].assign(device="other")], ignore_index=True)
+    pd.testing.assert_frame_equal(screening_summary(two_devices), alone)

@@ -1,5 +1,6 @@
 """What the daily scores say."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -19,10 +20,13 @@ def name(row: Any) -> str:
 
 
 def names(rows: pd.DataFrame) -> str:
-    """`a on x and y; b on x`"""
-    tasks = rows.groupby("model", observed=True, sort=False)["task"].unique()
-    named = [f"{model} on {listing(each, most=4)}" for model, each in tasks.items()]
-    return "; ".join(named if len(named) <= FEW else [*named[:2], f"and {len(named) - 2} more models"])
+    """`a on x and y; b and c on x`"""
+    alike: dict[str, list[object]] = {}
+    for model, tasks in rows.groupby("model", observed=True, sort=False)["task"].unique().items():
+        alike.setdefault(listing(tasks, most=4), []).append(model)
+    named = [f"{listing(models, FEW)} on {tasks}" for tasks, models in alike.items()]
+    others = sum(map(len, list(alike.values())[2:]))
+    return "; ".join(named if len(named) <= FEW else [*named[:2], f"and {others} more models"])
 
 
 def compared(spread: pd.DataFrame) -> pd.DataFrame:
@@ -70,11 +74,14 @@ def setting(levels: dict[str, list[object]], spread: pd.DataFrame, progress: pd.
     return sentences
 
 
-def deviation(spread: pd.DataFrame) -> list[str]:
+def deviation(spread: pd.DataFrame, screened: pd.DataFrame | None = None) -> list[str]:
+    inferred = set() if screened is None else set(zip(screened["model"], screened["task"], strict=True))
     rows = compared(spread).sort_values("sd", ascending=False, kind="stable")
     sentences = []
     for row in rows[: FEW if len(rows) <= FEW else 1].itertuples():
-        if row.days == row.span:
+        if row.days == row.span and (row.model, row.task) in inferred:
+            certainty = f"over all {row.days:,} days, if screening missed no flip"
+        elif row.days == row.span:
             certainty = f"exact for these {row.days:,} days"
         elif row.sd:
             certainty = f"95% interval {row.sd_low:.2f} to {row.sd_high:.2f}, from {row.days:,} of {row.span:,} days"
@@ -153,6 +160,13 @@ def trend(trends: pd.DataFrame) -> str:
 def signed_scores(spread: pd.DataFrame, signatures: pd.DataFrame) -> pd.DataFrame:
     """The table for a paper: each score with its spread and the line that says how it was made."""
     keys = {"model": "str", "task": "str"}
-    lines = signatures.astype(keys).groupby(list(keys), as_index=False)["signature"].agg("\n".join)
-    rows = spread[[*keys, "metric", "mean", "sd", "range", "days", "items"]].astype(keys).merge(lines, how="left")
-    return rows.rename(columns={"range": "best_minus_worst"})
+    lines = signatures.astype(keys).groupby(list(keys))["signature"].agg(list).to_dict()
+    rows = spread[[*keys, "metric", "mean", "sd", "range", "days", "items"]].astype(keys).reset_index(drop=True)
+    signed = [_own_lines(lines.get((row.model, row.task), []), row.items, row.days) for row in rows.itertuples()]
+    return rows.rename(columns={"range": "best_minus_worst"}).assign(signature=pd.Series(signed, dtype="str"))
+
+
+def _own_lines(lines: list[str], items: int, days: int) -> str | None:
+    """Of several studies of one model and task, those that have just this score's items and days, if any has."""
+    own = [line for line in lines if f"|items:{items}@" in line and re.search(rf"\|dates:[^|(]*\({days}[)@]", line)]
+    return "\n".join(own or lines) or None

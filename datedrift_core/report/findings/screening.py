@@ -30,8 +30,8 @@ def scores(table: pd.DataFrame) -> list[str]:
         return []
     return [
         f"The scores of {names(table)} were screened, so they include inferred answers. With 95% confidence each, "
-        f"missed flips move a mean score by at most {table['score_error'].max():.2f} points; the intervals here leave "
-        "that out."
+        f"missed flips move a score's mean over all its items and days by at most {table['score_error'].max():.2f} "
+        "points, and that of a part of them by more. The intervals here leave that out."
     ]
 
 
@@ -55,6 +55,6 @@ def methods(table: pd.DataFrame) -> list[str]:
     return [
         f"For {names(table)} we computed {share:.1f}% of the item-day cells: all items on pilot days, and on the other "
         "days the items near a tie and a random audit sample of the rest. The remaining cells were given their item's "
-        "only observed answer. The audit bounds the resulting error in each mean score at "
+        "only observed answer. The audit bounds the resulting error in each score's mean over the days at "
         f"{table['score_error'].max():.2f} points (95% confidence)."
     ]

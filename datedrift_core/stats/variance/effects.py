@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.columns import SAMPLED_FACTORS
-from datedrift_core.stats.joined import on_crossed_items
+from datedrift_core.stats.joined import crossed_block
 from datedrift_core.stats.series import at_reference, date_series, rows_where, varied
 from datedrift_core.stats.shift import shift_test
 from datedrift_core.stats.variance.blocks import KEYS, LOG_ODDS, Block, blocks, root, unit
@@ -67,7 +67,7 @@ def factor_effects(cells: pd.DataFrame, order_per_item: bool = False) -> pd.Data
     """
     rows = []
     for whole in blocks(cells):
-        block = replace(whole, cells=on_crossed_items(whole.cells))
+        block = replace(whole, cells=crossed_block(whole.cells))
         for response in block.responses:
             table = rows_where(block.cells, np.isfinite(block.cells[response]))
             settings = table.groupby(["date", *varied(table)], observed=True, dropna=False)[response]
@@ -93,7 +93,7 @@ def date_check(effects: pd.DataFrame, components: pd.DataFrame) -> pd.DataFrame:
     """The date's spread three ways: `sd` as in `factor_effects`, summed `from_components`, and as `observed`."""
     keys, rows = [*KEYS, "response"], []
     dated = components[components["fit"].str.startswith("item × date")]
-    fits = {key: rows[rows["fit"] == rows["fit"].iloc[-1]] for key, rows in dated.groupby(keys)}
+    fits = {key: rows[rows["fit"] == rows["fit"].iloc[0]] for key, rows in dated.groupby(keys)}
     for row in effects[(effects["factor"] == "date") & effects["sd"].notna()].to_dict("records"):
         key, summed = tuple(row[name] for name in keys), np.nan
         if key in fits and not fits[key]["lost"].iloc[0] and (fits[key]["term"] == "date").any():

@@ -82,7 +82,7 @@ ON_HUB = {
         {"translation": {"de": "Nicht mehr.", "en": "No\u2028more."}},
     ],
 }
-NAMES = ["mmlu", "mmlu:art", "arc_challenge", "gsm8k", "humaneval", "gpqa", "wmt16_en_de"]
+NAMES = ["mmlu", "mmlu:art", "mmlu:zoology,art", "arc_challenge", "gsm8k", "humaneval", "gpqa", "wmt16_en_de"]
 
 
 def write(root, files):
@@ -158,6 +158,7 @@ def test_the_publishers_files(published):
     )
     assert found["mmlu"].examples == (Item("dev/art/0", "Tone?", 1, tuple("wxyz"), "art"),)
     assert found["mmlu:art"].items == found["mmlu"].items[:1]
+    assert found["mmlu:zoology,art"].items == found["mmlu"].items
     assert found["arc_challenge"].items == (Item("T_1", "Which?", 1, ("2", "1", "3")),)
     assert [(item.id, item.answer) for item in found["gsm8k"].items + found["gsm8k"].examples] == [
         ("0", "1125"), ("train/0", "1125"),
@@ -267,6 +268,7 @@ def test_names_are_read_leniently(published):
     ("source", "options", "message"),
     [
         ("mmlu:zology", {}, 'Did you mean "zoology"'),
+        ("mmlu:art,zology", {}, 'Did you mean "zoology"'),
         ("gsm8", {}, 'Did you mean "gsm8k"'),
         ("gpqa_main", {}, "has no gpqa_main.csv"),
         ("wmt17_en_de", {}, "has no en-de/newstest2017.de"),

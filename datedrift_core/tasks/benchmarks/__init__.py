@@ -37,7 +37,7 @@ def canonical_name(source: str) -> str | None:
     name = _OTHER_NAMES.get(name, name)
     if found := re.fullmatch(r"wmt_?(?:20)?(\d\d)(?:[_:]([a-z]{2})_?([a-z]{2}))?", name):
         return "wmt" + "_".join(filter(None, found.groups()))
-    if re.fullmatch(r"mmlu:\w+", name):
+    if re.fullmatch(r"mmlu:\w+(,\w+)*", name):
         return name
     name = name.replace(":", "_")
     return name if name in BENCHMARKS and name != "wmt" else None

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,13 +18,13 @@ _FILE = re.compile(r"(.+)_(test|dev|val)")
 
 
 def load(name: str, folder: Folder | None) -> ItemSet:
-    subject = name.partition(":")[2]
+    subjects = [subject for subject in name.partition(":")[2].split(",") if subject]
     examples = DEV.paths(folder) if folder is None or DEV.in_folder(folder) else []
-    items = read_subjects(TEST.paths(folder), subject)
-    if not items:
+    items = read_subjects(TEST.paths(folder), subjects)
+    if subject := min(set(subjects) - {item.subject for item in items}, default=None):
         known = dict.fromkeys(item.subject for item in read_subjects(TEST.paths(folder)))
         raise InputError(f'MMLU has no subject "{subject}". {suggest(subject, known)}')
-    return ItemSet(name, "choice", items, read_subjects(examples, subject, "dev/"))
+    return ItemSet(name, "choice", items, read_subjects(examples, subjects, "dev/"))
 
 
 def subject_of(path: Path) -> str:
@@ -32,7 +33,7 @@ def subject_of(path: Path) -> str:
     return found[1] if found else ""
 
 
-def read_subjects(paths: list[Path], only: str = "", id_prefix: str = "") -> tuple[Item, ...]:
+def read_subjects(paths: list[Path], only: Sequence[str] = (), id_prefix: str = "") -> tuple[Item, ...]:
     """The publisher has a file for each subject and the Hub one for all; both give the same ids in the same order."""
     subjects: dict[str, list[Item]] = defaultdict(list)
     seen: dict[str, Path] = {}
@@ -40,12 +41,12 @@ def read_subjects(paths: list[Path], only: str = "", id_prefix: str = "") -> tup
         subject = subject_of(path)
         if seen.setdefault(subject, path) != path:
             raise InputError(f"Both {seen[subject]} and {path} hold the same part of MMLU. Name a folder with one.")
-        if not only or subject in ("", only):
+        if not only or subject in ("", *only):
             for item in from_table(open_table(path, Settings()), Settings(kind="choice")).items:
                 subjects[subject or item.subject].append(item)
     return tuple(
         replace(item, id=f"{id_prefix}{subject}/{row}", subject=subject)
         for subject in sorted(subjects)
-        if only in ("", subject)
+        if not only or subject in only
         for row, item in enumerate(subjects[subject])
     )

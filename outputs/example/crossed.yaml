@@ -1,0 +1,2 @@
+# The date beside wording, option order and shots.
+extends: crossed

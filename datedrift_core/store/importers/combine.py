@@ -23,7 +23,7 @@ def combine(logs: Sequence[Log]) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]
     cells = pd.DataFrame([row for block in blocks for row in block.rows], dtype=object)
     cells = cells.reindex(columns=list(dict.fromkeys([*cells, "question", "options"]))).astype(object)
     cells = cells.where(cells.notna(), None)
-    gated = cells["task"].str.contains(_GATED, case=False).astype(bool)
+    gated = (cells["task"] + " " + cells["logged_task"]).str.contains(_GATED, case=False).astype(bool)
     cells.loc[gated, ["question", "options"]] = None
     # Question text may be logged for only some of an item's rows.
     items = cells.assign(gated=gated).sort_values("question", key=pd.isna, kind="stable")

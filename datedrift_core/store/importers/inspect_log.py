@@ -58,6 +58,7 @@ def _log(path: Path, header: dict[str, Any], samples: Iterable[dict[str, Any]], 
     config = {**((header.get("plan") or {}).get("config") or {}), **(spec.get("model_generate_config") or {})}
     log.setups[task] = settings_that_matter(config, spec.get("model_args"))
     common = {"model": choices.model or spec["model"], "task": task, "seed": int(config.get("seed") or 0)}
+    common["logged_task"] = f"{spec.get('task')} {spec.get('task_display_name')}"
     read: list[tuple[dict[str, Any], dict[str, tuple[float, Any]]]]
     read = [(common | _cell(sample, log), dict(_scores(sample))) for sample in samples]
     names = list(dict.fromkeys(name for _, scores in read for name in scores))

@@ -56,7 +56,13 @@ def read_lm_eval(files: Sequence[Path], choices: Choices) -> Log:
         if not cells:
             continue
         _compare(cells, name, key, results, log)
-        common = {"model": model, "task": task, "dtype": dtype, **_factors(name, settings, results)}
+        common = {
+            "model": model,
+            "task": task,
+            "logged_task": name,
+            "dtype": dtype,
+            **_factors(name, settings, results),
+        }
         if group or (choices.task and len(files) > 1):
             subject = name.removeprefix(f"{task}_")
             cells = [cell | {"item": f"{subject}/{cell['item']}", "subject": subject} for cell in cells]

@@ -33,7 +33,7 @@ class Log:
 
     path: Path
     #: Cells, which may also have `question` and `options`, and two digests: `item_print` of the question, and
-    #: `prompt_print` of the prompt without its date.
+    #: `prompt_print` of the prompt without its date. Each has `logged_task`, the name before --task or pooling.
     rows: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     setups: dict[str, dict[str, Any]] = field(default_factory=dict)  # for each task, how the model was set up

@@ -58,7 +58,7 @@ def read_tidy(path: Path, choices: Choices) -> Log:
                 raise InputError(f'{table.where(row)}, column "{column}": {error}') from None
         if cell["score"] is None:
             continue
-        cell |= fixed
+        cell |= {"logged_task": cell["task"], **fixed}
         if factors:
             cell["metadata"] = ", ".join(f"{name}={as_text(row.values[name])}" for name in factors)
         if "prompt" in columns:

@@ -59,8 +59,10 @@ def test_an_unfinished_log_with_a_retry_and_a_failure(tmp_path):
     assert any("did not finish" in note for note in run.notes)
 
 
-def test_gpqas_questions_are_not_kept(tmp_path):
-    items = import_logs([archive(tmp_path, [sample(1, "C")])], tmp_path / "run", Choices(task="gpqa_diamond")).items
+@pytest.mark.parametrize(("logged", "given"), [("sums", "gpqa_diamond"), ("pack/gpqa_diamond", "science")])
+def test_gpqas_questions_are_not_kept(tmp_path, logged, given):
+    path = archive(tmp_path, [sample(1, "C")], HEADER | {"eval": {"task": logged, "model": "mock"}})
+    items = import_logs([path], tmp_path / "run", Choices(task=given)).items
     assert items["question"].isna().all()
     assert items["gated"].all()
 

@@ -39,6 +39,12 @@ def test_item_and_score_are_enough(imported):
     assert all(any(words in note for note in run.notes) for words in ("1 of 4 rows", "not used: status", "No date"))
 
 
+def test_gpqa_stays_gated_under_another_name(imported):
+    items = imported("task,item,score,question\nGPQA,a,1,Hidden?\nquiz,b,0,Shown?\n", "--task", "science").items
+    assert items["gated"].tolist() == [True, False]
+    assert items["question"].dropna().tolist() == ["Shown?"]
+
+
 def test_columns_and_extra_factors_can_be_named(imported):
     text = "q,ok,when,heat\n1,1,5 March 2024,0\n1,0,5 March 2024,0.7\n1,1,2024-03-06 14:00:00,0\n"
     columns = ("--columns", "item=q", "--columns", "score=ok", "--columns", "date=when")

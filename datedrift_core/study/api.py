@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ OPENAI_URL, OPENAI_KEY = "https://api.openai.com/v1", "OPENAI_API_KEY"
 _SPELLINGS = {"base_url": "url", "api_base": "url", "key_env": "api_key_env", "extra_body": "request"}
 _SET_ELSEWHERE = {"model", "messages", "prompt", "stream", "n", "logprobs", "top_logprobs"}
 _SET_ELSEWHERE |= {"max_tokens", "max_completion_tokens"}
+_SECRET = re.compile(r"(?i)api.?key|authorization|headers|secret|password|(^|access|api|auth|bearer|hf)[_-]?token$")
 _FROM_ENVIRONMENT = "Put the key in an environment variable, and give that variable's name as `api_key_env`."
 
 Whole = Annotated[int, BeforeValidator(whole_number), Field(ge=0)]
@@ -79,6 +81,15 @@ def _with_numbers(value: Any) -> Any:
     return float(value) if isinstance(value, str) and re.fullmatch(r"-?\d*\.\d+", value) else value
 
 
+def _field_names(value: Any) -> Iterator[str]:
+    """At any depth: a gateway takes its provider's key inside another field."""
+    if isinstance(value, dict):
+        yield from map(str, value)
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _field_names(each)
+
+
 class Served(Section):
     """docs/hosted.md explains each."""
 
@@ -112,8 +123,8 @@ class Served(Section):
         for name in fields:
             if name in _SET_ELSEWHERE:
                 raise ValueError(f"datedrift sets `{name}` itself. See the model's `top_logprobs` and `decoding`.")
-            if re.search(r"api.?key|authorization|headers|secret|password", name, re.IGNORECASE):
-                raise ValueError(f"`{name}` would be published with the run. {_FROM_ENVIRONMENT}")
+        if secret := next(filter(_SECRET.search, _field_names(fields)), None):
+            raise ValueError(f"`{secret}` would be published with the run. {_FROM_ENVIRONMENT}")
         return dict(_with_numbers(fields))
 
     @property

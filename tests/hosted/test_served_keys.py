@@ -60,6 +60,8 @@ def test_request_fields_keep_their_types():
         ({"url": URL, "api_key": "hunter2"}, {}, "takes no `api_key`"),
         ({"url": URL, "api_key_env": "gsk_hunter2"}, {}, "never the key itself"),
         ({"url": URL, "request": {"api_key": "hunter2"}}, {}, "would be published"),
+        ({"url": URL, "request": {"fallbacks": [{"api_key": "hunter2"}]}}, {}, "`api_key` would be published"),
+        ({"url": URL, "request": {"access_token": "hunter2"}}, {}, "would be published"),
         ({"url": URL, "request": {"stream": True}}, {}, "sets `stream` itself"),
         ({"url": URL, "engine": "torch"}, {"dates": "2024-01-01"}, "no other engine"),
         ({"url": URL, "dtype": "bf16"}, {}, "up to the server"),

@@ -93,7 +93,7 @@ class HttpEngine:
 
     def _adapt(self, body: dict[str, Any], refusal: str) -> bool:
         """Give up a field that the server names in its refusal, if the answer does not depend on it."""
-        named = [name for name in body if re.search(rf"\b{name}\b", refusal)]
+        named = [name for name in body if re.search(rf"\b{re.escape(name)}\b", refusal)]
         with self._lock:
             if "max_tokens" in named and "messages" in body and re.search(r"(?i)use .?max_completion_tokens", refusal):
                 self._limit_field = "max_completion_tokens"

@@ -10,12 +10,12 @@ from datedrift_core.errors import InputError, suggest
 from datedrift_core.prompts.dialect import PLAIN_TEXT, QUESTION, RESULT, SYSTEM, Conversation, Dialect
 from datedrift_core.prompts.frame import Frame, Layout, TemplateFrame
 from datedrift_core.prompts.placebo import Placebo
+from datedrift_core.prompts.source_edits import Edit
 from datedrift_core.prompts.spelling import constant_pattern, respell
 from datedrift_core.prompts.statements import CLOCKS, Statement, cuts, find_statements, main_value, without
 from datedrift_core.prompts.template import ChatTemplate
 
 CHANNELS = ("template", "system", "user", "tool_result", "tool", "none")
-Edit = tuple[int, int, str]
 
 
 class Composer:

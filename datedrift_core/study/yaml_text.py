@@ -37,8 +37,8 @@ def parse_yaml(text: str, place: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(
-            f"{place}{line}: not valid YAML ({error.problem}). Indent with spaces, close every bracket, and put text "
-            "that holds a colon, a comma, a backslash or % in single quotes."
+            f"{place}{line}: not valid YAML ({error.problem}). Indent with spaces, close every bracket, remove any "
+            "``` line or no-break space, and put text that holds a colon, a comma, a backslash or % in single quotes."
         ) from None
     except InputError:
         raise

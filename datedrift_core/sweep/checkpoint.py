@@ -23,8 +23,8 @@ from datedrift_core.keys import digest
 from datedrift_core.prompts import Composer, load_template
 from datedrift_core.prompts.messages import ChatComposer
 from datedrift_core.prompts.sources import model_folder
+from datedrift_core.store.cache import cached
 from datedrift_core.study.schema import Model, Study
-from datedrift_core.sweep.cache import cached
 
 _MODEL_FILES = (
     "*.safetensors",

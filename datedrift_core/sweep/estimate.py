@@ -21,6 +21,7 @@ from datedrift_core.study.design import Arm, count_cells
 from datedrift_core.study.schema import Model
 from datedrift_core.sweep.cells import Question, kind_of
 from datedrift_core.sweep.checkpoint import Checkpoint
+from datedrift_core.sweep.hosted_model import CHARACTERS_A_TOKEN
 from datedrift_core.sweep.needs import missing_tools, models_out_of_reach, task_or_stand_in
 from datedrift_core.sweep.plan import Finished, ModelPlan, Plan
 from datedrift_core.sweep.screen import can_screen
@@ -28,7 +29,6 @@ from datedrift_core.sweep.screening import AUDIT, PILOT_DAYS
 from datedrift_core.sweep.watch import WatchPlan
 
 _SAMPLED_PAIRS = 100
-_CHARACTERS_A_TOKEN = 4
 #: Rough shares of the device's matrix-product peak that the engine reaches.
 _SCORING_SHARE, _DECODING_SHARE = 0.7, 0.35
 _SIZES = ["cells", "left", "prompt_tokens", "unshared_tokens", "generated_tokens", "seconds"]
@@ -101,7 +101,7 @@ def _notes(plan: Plan, sizes: pd.DataFrame, unread: list[str], lacking: list[Mod
     if guessed and sizes["prompt_tokens"].notna().any():
         whose = "the models" if len(guessed) == len(study.models) > 1 else ", ".join(model.label for model in guessed)
         notes.append(
-            f"Without a tokenizer, the prompt tokens of {whose} are estimated at {_CHARACTERS_A_TOKEN} characters "
+            f"Without a tokenizer, the prompt tokens of {whose} are estimated at {CHARACTERS_A_TOKEN} characters "
             "each, and leave out the chat template."
         )
     for model in study.models:
@@ -161,7 +161,7 @@ def _rows(
             texts = [_prompt(plan.study, model, arm, question) for question in sample]
             prompts: Sequence[Sequence[Any]] = tokenizer.encode(texts) if tokenizer else texts
             whole, unshared = (
-                length / (1 if tokenizer else _CHARACTERS_A_TOKEN) for length in _lengths(prompts, len(arm.items))
+                length / (1 if tokenizer else CHARACTERS_A_TOKEN) for length in _lengths(prompts, len(arm.items))
             )
             unshared = computed * (whole if arm.levels["batch_size"] or spec.url else unshared)
             if tokenizer and max(map(len, prompts)) + limit > (tokenizer.context or math.inf):

@@ -13,8 +13,8 @@ from datedrift_core.study.api import Watch
 from datedrift_core.study.schema import Model, Study
 from datedrift_core.sweep.checkpoint import Checkpoint
 
+CHARACTERS_A_TOKEN = 4
 _LETTER_REPLY_TOKENS = 64
-_CHARACTERS_A_TOKEN = 4
 _PLAIN = r"[\w.-]{1,24}"
 
 
@@ -89,7 +89,7 @@ class ChatCheckpoint(ServedCheckpoint):
 
     def count_tokens(self, text: str) -> int:
         """An estimate."""
-        return len(text) // _CHARACTERS_A_TOKEN
+        return len(text) // CHARACTERS_A_TOKEN
 
     def notes(self) -> list[str]:
         label = self.spec.label

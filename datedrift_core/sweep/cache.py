@@ -1,3 +1,0 @@
-from datedrift_core.store.cache import cached
-
-__all__ = ["cached"]

@@ -59,8 +59,8 @@ class Run:
             first, last = (parse_date(day).isoformat() for day in (since or "0001-01-01", until or "9999-12-31"))
             days = self.cells["date"].cat.categories
             if not (inside := [day for day in days if first <= day <= last]):
-                known = f"Its dates run from {days[0]} to {days[-1]}." if len(days) else "It has no dates."
-                raise InputError(f'The run "{self.name}" has no date in that range. {known}')
+                span = f"Its dates run from {days[0]} to {days[-1]}." if len(days) else "It has no dates."
+                raise InputError(f'The run "{self.name}" has no date in that range. {span}')
             frames["cells"] = self.cells[self.cells["date"].isin(inside)]
         for column, selection in {"model": model, "task": task, "date": date}.items():
             if selection is None:

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import cache
+from itertools import accumulate
 from string import ascii_uppercase
 from typing import Generic, TypeVar
 
@@ -29,6 +30,8 @@ Prompt = TypeVar("Prompt")
 _NEGLIGIBLE = 1e-3
 _TOOL_CALL_TOKENS = 64
 _EMPTY = "the reply is empty. A model that thinks first needs `reasoning_effort: none`, or more `decoding.max_tokens`"
+#: A letter that is given as the answer: it opens the reply and is no article, or it follows "Answer:" or "answer is".
+_GIVEN = re.compile(r"(?:\A\W*(?=[A-Z](?! \w))|(?i:answer(?: is|\W{0,2}:))\W*)([A-Z])\b")
 _DECLINES = re.compile(r"(?i)\W*(I(['’]m| am) (sorry|unable|not able)|sorry\b|I (can['’]t|cannot|won['’]t))")
 
 
@@ -139,10 +142,16 @@ class ChatMeasurer(HostedMeasurer[list[dict[str, str]]]):
         if not final_text(reply.text).strip():
             raise RequestError(_EMPTY)
         result, names = self._graded(cell, reply), list(ascii_uppercase[: len(cell.item.options)])
-        if result["prediction"] is None:
+        if (letter := result["prediction"]) is None:
             return result
+        given = [found.start(1) for found in _GIVEN.finditer(reply.text) if found[1] == letter]
+        if reply.cut_off and not given:
+            # It may have been going through the options when it was stopped.
+            return {**result, "prediction": None, "score": 0.0}
         result["status"] = "ok"
-        places = [listed for token, listed in reply.steps if token.strip() == result["prediction"]]
+        ends = accumulate(len(token) for token, _ in reply.steps)
+        steps = zip(reply.steps, ends, strict=True)
+        places = [listed for (token, listed), end in steps if token.strip() == letter and end - 1 in given]
         if len(places) == 1:
             letters = [names.index(each.text.strip()) if each.text.strip() in names else None for each in places[0]]
             figures = listed_result(places[0], letters, int(cell.item.answer), len(names))

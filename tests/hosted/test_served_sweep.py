@@ -126,6 +126,26 @@ def test_a_reply_without_a_letter_is_counted_apart(server, sweep):
     assert sweep()[2].cells["status"].tolist() == ["unparsed"] + ["cut_off"] * 7
 
 
+def test_a_letter_that_is_only_mentioned_gives_no_answer_and_no_probability(server, sweep):
+    def reply(body):
+        tokens, finish = [
+            (["Let us look at each.\n\n", "A", ". Mars is too cold and"], "length"),
+            (["A", " planet needs water.\n\nAnswer:", " (A", ")"], "stop"),
+            (["A", " planet needs water.\n\nAnswer:", " A"], "stop"),
+            (["A", ". Because it is warm and"], "length"),
+        ][item_of(body) % 4]
+        made = completion("".join(tokens), {"A": 0.7, "B": 0.1, "C": 0.1, "D": 0.1}, finish)
+        (step,) = (steps := made["choices"][0]["logprobs"])["content"]
+        steps["content"] = [{**step, "token": token} for token in tokens]
+        return made
+
+    server.answer(reply)
+    cells = sweep()[2].cells[:4]
+    assert cells["status"].tolist() == ["cut_off", "ok", "ok", "ok"]
+    assert cells["prediction"].fillna("").tolist() == ["", "A", "A", "A"]
+    assert cells["confidence"].fillna(0).tolist() == pytest.approx([0, 0, 0.7, 0.7])
+
+
 def test_a_timeout_fails_its_cell(server, sweep):
     release = threading.Event()
     server.answer(lambda _: release.wait() and None)

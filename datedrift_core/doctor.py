@@ -79,7 +79,8 @@ def _data(path: Path | None) -> Iterator[Finding]:
     from huggingface_hub import try_to_load_from_cache
 
     folder = Folder(path.expanduser()) if path else None
-    there, lacking = ["starter"], []
+    there = ["starter"]
+    lacking: list[str] = []
     for name, (_, _, test) in BENCHMARKS.items():
         if test:
             cached = isinstance(try_to_load_from_cache(test.repository, test.hub_file, repo_type="dataset"), str)

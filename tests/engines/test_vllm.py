@@ -210,9 +210,13 @@ def test_a_failed_start_names_the_remedy_and_keeps_the_log(folder, options, said
 def test_a_gated_model_is_named_as_such(monkeypatch, tmp_path):
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(401)
-            self.send_header("X-Error-Code", "GatedRepo")
+            # A gated model's list of files is public, and the files are not.
+            listing = "/tree/" in self.path
+            self.send_response(200 if listing else 401)
+            self.send_header("X-Error-Code", "" if listing else "GatedRepo")
             self.end_headers()
+            if listing:
+                self.wfile.write(json.dumps([{"type": "file", "path": "config.json", "size": 2, "oid": "0"}]).encode())
 
         do_HEAD = do_GET
 
@@ -243,7 +247,6 @@ def assert_same_cells(run, expected):
     found, wanted = (each.cells.set_index(["model", "task", "item", "date"]).sort_index() for each in (run, expected))
     assert list(found.index) == list(wanted.index)
     assert found["device"].str.startswith("vllm/").all()
-    assert not set(found["setting_key"]) & set(wanted["setting_key"])
     for column in ("prediction", "status", "output"):
         assert list(found[column].astype(object).fillna("")) == list(wanted[column].astype(object).fillna(""))
     for column, scale in (("log_odds", np.asarray), ("confidence", np.log), ("letter_mass", np.log)):

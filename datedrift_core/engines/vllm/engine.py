@@ -27,6 +27,7 @@ _FAULTS = {
     "gated repo|GatedRepoError": (
         "this model is gated. Accept its terms at https://huggingface.co/{model}, then run `hf auth login`."
     ),
+    "Invalid repository ID": "check the id or folder and the connection; for a private model, run `hf auth login`.",
     "trust_remote_code=True` to|argument `trust_remote_code": (
         "this model runs code from its own repository. If you trust it, set trust_remote_code: true for it."
     ),

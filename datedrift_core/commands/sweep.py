@@ -6,9 +6,12 @@ from pathlib import Path
 from datedrift_core.commands import status
 from datedrift_core.commands.study_flags import add_study_flags, read_study
 from datedrift_core.store.load import load_status
+from datedrift_core.store.manifest import read_manifest, read_plan
 from datedrift_core.store.shards import Shard
 from datedrift_core.sweep.estimate import estimate, summary
 from datedrift_core.sweep.runner import run_folder, sweep
+
+_MOST_READ_BACK = 1_000_000  # cells; reading more would take more memory than sweeping them
 
 
 def add_sweep_flags(parser: argparse.ArgumentParser) -> None:
@@ -33,5 +36,11 @@ def run(args: argparse.Namespace) -> int:
         folder = sweep(study, run_folder(study, args.out), shard)
         print(f"{shard.folder(folder)} is finished. `datedrift status {folder}` counts all {shard.of} shards.")
     else:
-        status.print_status(load_status([sweep(study, run_folder(study, args.out))]))
+        folder = sweep(study, run_folder(study, args.out))
+        if (cells := read_plan(folder, read_manifest(folder)).cells) <= _MOST_READ_BACK:
+            status.print_status(load_status([folder]))
+        else:
+            print(
+                f"{study.name}: {cells} cells done, 0 failed, 0 left. `datedrift status {folder}` gives any warnings."
+            )
     return 0

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from datedrift_core.columns import CONTEXT, IDENTITY, RESULTS
@@ -33,16 +34,25 @@ def read_cells(folder: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, list
 
 
 def _read(paths: Sequence[Path], names: list[str], damaged: list[Path]) -> pd.DataFrame:
-    codes: dict[str, dict[object, int]] = {name: {} for name in names if name in _CODED}
-    pieces: dict[str, list[Any]] = {name: [np.empty(0, np.int8)] if name in codes else [] for name in names}
+    levels = {name: pa.array([], SCHEMA.field(name).type) for name in names if name in _CODED}
+    pieces: dict[str, list[Any]] = {name: [np.empty(0, np.int8)] if name in levels else [] for name in names}
+    empty: dict[str, pa.ChunkedArray] = {}  # most columns are empty in most runs, and one piece can serve all parts
     for table in read_parts(paths, damaged):
         for name in names:
-            pieces[name] += [_coded(table[name], codes[name])] if name in codes else table[name].chunks
+            column = table[name]
+            if name in levels:
+                codes, levels[name] = _coded(column, levels[name])
+                pieces[name].append(codes)
+                continue
+            if column.null_count == len(column):
+                empty[name] = max(empty.get(name, column), column, key=len)
+                column = empty[name][: len(column)]
+            pieces[name] += column.chunks
     columns = {}
     for name in names:
-        if name in codes:
-            levels = pd.Index(pa.array(codes[name].keys(), SCHEMA.field(name).type).to_pandas())
-            columns[name] = pd.Categorical.from_codes(np.concatenate(pieces.pop(name)), levels)
+        if name in levels:
+            categories = pd.Index(levels[name].to_pandas())
+            columns[name] = pd.Categorical.from_codes(np.concatenate(pieces.pop(name)), categories)
         else:
             values = pa.chunked_array(pieces.pop(name), SCHEMA.field(name).type)
             nullable = {"Int64": pd.Int64Dtype(), "boolean": pd.BooleanDtype()}.get(RESULTS[name])
@@ -51,11 +61,15 @@ def _read(paths: Sequence[Path], names: list[str], damaged: list[Path]) -> pd.Da
     return pd.DataFrame(columns, copy=False)
 
 
-def _coded(column: pa.ChunkedArray, codes: dict[object, int]) -> NDArray[np.integer]:
+def _coded(column: pa.ChunkedArray, levels: pa.Array) -> tuple[NDArray[np.integer], pa.Array]:
+    """Each value's place in `levels`, to which the new ones are added."""
     encoded = column.combine_chunks().dictionary_encode()
-    known = [codes.setdefault(level, len(codes)) for level in encoded.dictionary.to_pylist()]
-    lookup = np.array([*known, -1], dtype=np.min_scalar_type(-len(codes) - 1))
-    return np.asarray(lookup[encoded.indices.fill_null(-1).to_numpy()])
+    places = pc.index_in(encoded.dictionary, levels)
+    if places.null_count:
+        levels = pa.concat_arrays([levels, encoded.dictionary.filter(places.is_null())])
+        places = pc.index_in(encoded.dictionary, levels)
+    lookup = np.append(places.to_numpy(), -1).astype(np.min_scalar_type(-len(levels) - 1))
+    return lookup[encoded.indices.fill_null(-1).to_numpy()], levels
 
 
 def standing(cells: pd.DataFrame) -> NDArray[np.int8]:

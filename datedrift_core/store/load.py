@@ -123,8 +123,10 @@ def _load(given: Sequence[Location], columns: Sequence[str]) -> Run:
     ]
     items = pd.concat([folder.plan.items for folder in folders]).drop_duplicates(["task", "item"], ignore_index=True)
     studies = [folder.manifest["study"] for folder in folders if folder.manifest.get("study")]
+    names = list(dict.fromkeys(folder.manifest["name"] for folder in folders))
     return Run(
-        name=" + ".join(dict.fromkeys(folder.manifest["name"] for folder in folders)),
+        # Several names come from one location only if it is a folder of runs.
+        name=Path(given[0]).resolve().name if len(given) == 1 < len(names) else " + ".join(names),
         paths=[folder.path for folder in folders],
         studies=[study for place, study in enumerate(studies) if study not in studies[:place]],
         cells=cells,

@@ -31,6 +31,10 @@ class PlanTables:
     members: pd.DataFrame  # group, item_key
     items: pd.DataFrame  # ITEM_COLUMNS
 
+    @property
+    def cells(self) -> int:
+        return int(self.members["group"].value_counts().reindex(self.settings["group"]).sum())
+
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST

@@ -9,6 +9,7 @@ from datedrift_core import InputError, load_run
 from datedrift_core.store import write_run
 
 FORMAT_1 = Path(__file__).parent / "format-1"
+FORMAT_2 = Path(__file__).parent / "format-2"
 
 
 def test_a_run_of_format_1_opens_whole():
@@ -21,6 +22,18 @@ def test_a_run_of_format_1_opens_whole():
     assert run.items["question"].notna().all()
     assert Path(run.models["template_path"].item()).is_file()
     assert run.signatures["signature"].str.contains("dates:2024-01-05,2024-06-17").all()
+
+
+def test_a_run_of_format_2_opens_whole():
+    """Two shards of a screened study, with simulated answers. Like format 1's, this fixture never changes."""
+    run = load_run(FORMAT_2 / "run")
+    expected = pd.read_parquet(FORMAT_2 / "cells.parquet")
+    pd.testing.assert_frame_equal(run.cells[expected.columns].astype(expected.dtypes), expected)
+    assert {"margin", "inclusion", "called_at", "fingerprint"} <= set(expected.columns)
+    assert (run.finished, len(run.cells), set(run.cells["measured"])) == (True, 240, {True, False})
+    assert all(Path(path).is_file() for path in run.models["template_path"])
+    assert run.signatures["signature"].str.contains("screen:yes").tolist() == [True, True]
+    assert "finished: 1; missing: 2" in load_run(FORMAT_2 / "run" / "shard-1-of-2").notes[0]
 
 
 def test_cells_and_the_order_of_levels_survive(tmp_path):

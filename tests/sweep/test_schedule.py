@@ -148,14 +148,21 @@ def test_a_screened_study_is_shared_out_by_model(study, tmp_path, instant):
     assert run.progress[["model", "done", "left"]].to_numpy().tolist() == [["a", 0, 24], ["b", 24, 0]]
 
 
+def test_a_large_sweep_is_counted_without_reading_it_back(study, tmp_path, instant, cli, monkeypatch):
+    monkeypatch.setattr("datedrift_core.commands.sweep._MOST_READ_BACK", 10)
+    study |= {"factors": {"order": 3}, "design": "sampled"}
+    text = cli("sweep", written(tmp_path, study), "--out", tmp_path / "run")[1]
+    assert f"{len(load_run(tmp_path / 'run').cells)} cells done, 0 failed, 0 left. `datedrift status" in text
+
+
 def test_a_folder_of_runs_is_one_run(study, tmp_path, instant):
     whole = run_sweep(study, tmp_path / "whole").cells
     run_sweep({**study, "dates": study["dates"][:2]}, tmp_path / "runs" / "early")
-    run_sweep({**study, "dates": study["dates"][1:]}, tmp_path / "runs" / "late")
+    run_sweep({**study, "name": "late", "dates": study["dates"][1:]}, tmp_path / "runs" / "late")
     (tmp_path / "runs" / "report").mkdir()
     run = load_run(tmp_path / "runs")
     pd.testing.assert_frame_equal(run.cells, whole)
-    assert (run.finished, [path.name for path in run.paths]) == (True, ["early", "late"])
+    assert (run.finished, run.name, [path.name for path in run.paths]) == (True, "runs", ["early", "late"])
 
 
 def test_inferred_cells_give_way_to_measured_ones(study, tmp_path, instant):

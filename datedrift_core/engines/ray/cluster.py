@@ -62,7 +62,12 @@ def _start_here(resources: Mapping[str, Any]) -> None:
         mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         mock.patch("ray._private.node.Node.start_api_server"),
     ):
-        ray.init("local", include_dashboard=False, **_QUIET, **resources)
+        try:
+            ray.init("local", include_dashboard=False, **_QUIET, **resources)
+        except Exception as error:
+            raise InputError(
+                f"Ray did not start: {str(error).strip():.400} On a busy machine, try again; or use `--shard`."
+            ) from None
 
 
 def nodes() -> list[dict[str, float]]:

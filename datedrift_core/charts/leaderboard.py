@@ -32,7 +32,9 @@ def rank_intervals(boards: Sequence[Leaderboard]) -> alt.VConcatChart | None:
         panels.append(_panel(bars + dots + scores, board))
     settled, pairs = sum(board.pairs["settled"].sum() for board in boards), sum(len(board.pairs) for board in boards)
     finding = f"{settled} of {pairs} pairs of models can be told apart"
-    if pairs == 1:
+    if len(boards) > 1:
+        finding = f"{settled} of {pairs} comparisons tell two models apart"
+    elif pairs == 1:
         finding = f"The two models {'can' if settled else 'cannot'} be told apart"
     detail = (
         "Dot: rank by mean score, given in points at the right. Bar: the ranks that a model could hold (95%, jointly)."
@@ -59,9 +61,9 @@ def ranks_by_day(boards: Sequence[Leaderboard]) -> alt.VConcatChart | None:
             chart += chart.mark_text(fontSize=10).encode(text="rank:Q", color=ink)
         panels.append(_panel(chart, board))
     moved = sum(board.swaps["losses"].any() for board in boards)
-    finding = "The date alone reorders the leaderboard" if moved else "On no day do two models swap places"
+    finding = "The order changes from day to day" if moved else "On no day do two models swap places"
     if moved and len(boards) > 1:
-        finding = f"The date alone reorders {moved} of {len(boards)} leaderboards"
+        finding = f"The order changes from day to day on {moved} of {len(boards)} leaderboards"
     detail = "The same items and settings on every day. Models that tie share the mean of their ranks."
     return _stack(panels, finding, detail, colours="shared")
 

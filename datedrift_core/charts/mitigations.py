@@ -16,7 +16,7 @@ def trade_offs(options: pd.DataFrame, useful: pd.DataFrame) -> alt.VConcatChart 
         return None
     colour, rows = model_color(options["model"]), []
     for task, block in options.groupby("task", sort=False):
-        order = list(block["option"].unique())
+        order = list(block.sort_values("kind", key=lambda kind: kind != "reference", kind="stable")["option"].unique())
         columns = [(block, "sd", "sd_low", "sd_high", ["Day-to-day standard", "deviation (points)"], 0.0)]
         if block["change_low"].notna().any():
             columns.append((block, "change", "change_low", "change_high", ["Change in score", "(points)"], 0.0))
@@ -51,6 +51,8 @@ def trade_offs(options: pd.DataFrame, useful: pd.DataFrame) -> alt.VConcatChart 
         if worst > 0
         else "The options compared"
     )
-    detail = "The first row is the study's own setting; the pinned date and the mean of dates are derived from it. "
+    detail = (
+        "Each model's first row is the study's own setting; the pinned date and the mean of dates are derived from it. "
+    )
     detail += "Lines are 95% intervals." + " The dashed line on the right is guessing." * bool(len(useful))
-    return alt.vconcat(*rows, title=title(finding, detail)).resolve_scale(yOffset="independent")
+    return alt.vconcat(*rows, title=title(finding, detail), resolve=alt.Resolve(scale={"yOffset": "independent"}))

@@ -33,10 +33,12 @@ def range_curves(expected: pd.DataFrame) -> alt.VConcatChart | None:
             )
             layers = base.mark_line(strokeDash=[3, 3]) + measured
             panels.append(layers.properties(width=PANEL_WIDTH, height=PANEL_HEIGHT, title=heading))
-        if panels:
+        if panels and block["range"].any():
             name = alt.TitleParams(str(board), fontSize=12, offset=4)
             rows.append(alt.hconcat(*panels, title=name).resolve_scale(y="shared"))
-    detail = "Expected range. Dots come from subsets of the measured days and items; dashed lines are extrapolations."
+    detail = "Dots come from subsets of the measured days and items; dashed lines are extrapolations."
     return (
-        alt.vconcat(*rows, title=title("More days widen the range, and more items narrow it", detail)) if rows else None
+        alt.vconcat(*rows, title=title("The range to expect from more or fewer days and items", detail))
+        if rows
+        else None
     )

@@ -46,6 +46,10 @@ def effects_chart(effects: pd.DataFrame, log_odds: bool = False) -> alt.TopLevel
             opacity=alt.condition("datum.pale", alt.value(0.4), alt.value(1)),
             tooltip=["model", "factor", *(alt.Tooltip(f"{name}:Q", format=".3~g") for name in ("sd", "low", "high"))],
         ),
+        # A bar of no length would look like a factor that was not varied.
+        base.mark_text(text="0", align="left", dx=3, fontSize=9)
+        .encode(x="sd:Q", color=theme.model_color(rows["model"]))
+        .transform_filter("datum.sd == 0"),
         base.mark_rule(color=theme.INK).encode(x="low:Q", x2="end:Q"),
         base.mark_point(shape="triangle-right", filled=True, color=theme.INK, opacity=1, size=45)
         .encode(x="end:Q")

@@ -32,6 +32,8 @@ def score_by_date(daily: pd.DataFrame, what: str = "score") -> alt.TopLevelMixin
     detail = "Each line has the same items and settings on all of its days. Axes do not start at zero."
     if scores.size().nunique() > 1:
         detail += " The lines differ in their number of days, and more days give a wider range."
+    if (daily.groupby("task", observed=True)["items"].nunique() > 1).any():
+        detail += " The models did not all answer the same items, so the lines' heights cannot be compared."
     title = theme.title(finding if widest.max() > 1e-9 else f"The {what} is the same on every day", detail)
     return _lines(with_panels(daily), "model", theme.model_color(daily["model"]), f"{what[0].upper()}{what[1:]}", title)
 
@@ -103,15 +105,16 @@ def calendar(daily: pd.DataFrame) -> alt.FacetChart | None:
     header = alt.Facet("label:N", title=None, header=alt.Header(labelAnchor="start", labelLimit=theme.WIDTH))
     columns = round((len(labels) / 3) ** 0.5) or 1
     both = alt.layer(squares, ends, width=theme.WIDTH, height=alt.Step(20 if len(months) <= 36 else 12))
-    chart: alt.FacetChart = both.facet(header, data=plain(rows), columns=columns, title=title)
+    chart: Any = both.facet(header, data=plain(rows), columns=columns, title=title)
     chart = chart.resolve_axis(x="independent", y="independent").resolve_scale(color="independent")
     month_names = alt.LookupData(pd.DataFrame({"key": list(months), "month": months.values()}), "key", ["month"])
-    return (
+    picked: alt.FacetChart = (
         chart.add_params(shown, alt.param(name="labels", value=labels))
         .transform_filter("datum.series == widget_shown")
         .transform_calculate(label="labels[datum.series]", day="+slice(datum.date, 8)", key="slice(datum.date, 0, 7)")
         .transform_lookup("key", from_=month_names)
     )
+    return picked
 
 
 def _months(days: list[str]) -> dict[str, str]:
@@ -130,7 +133,7 @@ def _lines(rows: pd.DataFrame, field: str, color: alt.Color, measure: str, title
     size = {"width": theme.WIDTH, "height": theme.PANEL_HEIGHT + 20} if wide else panel_size(rows)
     pattern = "%Y" if span > 1500 else "%b %Y" if first.year != last.year and span > 120 else "%-d %b"
     years = str(first.year) if first.year == last.year else f"{first.year} to {last.year}"
-    ticks = {"format": pattern, "tickMinStep": _DAY_IN_MILLISECONDS, "grid": False}
+    ticks: dict[str, Any] = {"format": pattern, "tickMinStep": _DAY_IN_MILLISECONDS, "grid": False}
     x = alt.X("date:T", title=f"Date in the prompt ({years})", scale=alt.Scale(type="utc"))
     picked = alt.selection_point(fields=[field], bind="legend")
     brush = alt.selection_interval(
@@ -147,7 +150,7 @@ def _lines(rows: pd.DataFrame, field: str, color: alt.Color, measure: str, title
     day = alt.Tooltip("date:T", timeUnit="utcyearmonthdate", format="%Y-%m-%d", title="date")
     tips = [f"{field}:N", day, alt.Tooltip("score:Q", format=".2f"), "items:Q"]
     dotted = f"datum.days <= {_MOST_DOTTED_DAYS}"
-    width = alt.when(dotted).then(alt.value(1.6)).otherwise(alt.value(0.8))
+    width = alt.when(dotted).then(alt.value(1.6)).otherwise(alt.value(1.2 if rows[field].nunique() <= 3 else 0.8))
     # Picking a model or brushing leaves fewer marks, and each day then has its tooltip.
     few = f"datum.marks <= {max(400, _MOST_HOVER_MARKS // rows['panel'].nunique())} && !({dotted})"
     hover = base.mark_circle(size=60).encode(opacity=alt.value(0), tooltip=tips).transform_filter(few)

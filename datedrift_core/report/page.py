@@ -45,6 +45,13 @@ class Page:
         return _label(self.name)
 
     @property
+    def opening(self) -> str:
+        """The first sentence of its prose."""
+        paragraphs = (re.search(r"(?s)<p>(.*?)</p>", block.content) for block in self.blocks if block.kind == "html")
+        text = next((unescape(re.sub(r"<[^>]*>", "", found[1])) for found in paragraphs if found), "")
+        return re.split(r"(?<=[.?!])\s+(?=[A-Z])", text)[0]
+
+    @property
     def headlines(self) -> list[str]:
         return [text for block in self.blocks if block.kind == "sentences" and block.headline for text in block.content]
 

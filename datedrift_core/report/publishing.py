@@ -52,7 +52,7 @@ def publish(
         scratch, ours = Path(private), bundled("notebooks")
         jobs = [Job(one, scratch / f"{unique_name(one.stem, names)}.ipynb", one.parent != ours) for one in notebooks]
         local = LocalPaths(run, [*paths, *notebooks, out])
-        about, at_once = About.of(run, local), _at_once(run)
+        about, at_once = About.of(run, paths, local), _at_once(run)
         variables = snapshot.write(run, paths, scratch)
         if at_once > 1:
             variables |= {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(_cores() // at_once))}

@@ -2,17 +2,20 @@
 
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import altair as alt
 import jinja2
+import pandas as pd
 import vl_convert
 
 from datedrift_core.charts.widgets import without_widgets
 from datedrift_core.report.findings import count
+from datedrift_core.report.findings.summary import short_names, shorten_names
 from datedrift_core.report.markup import methods_latex, methods_text, sentence_html, table_html, table_latex
 from datedrift_core.report.page import Block, Page, code_html
 from datedrift_core.report.privacy import LocalPaths
@@ -38,13 +41,17 @@ class About:
     name: str
     sizes: list[str]
     notes: list[str]
+    short_names: dict[str, str]  # of the models: pages use them, and downloads and signatures the whole ones
 
     @classmethod
-    def of(cls, run: Run, local: LocalPaths) -> "About":
+    def of(cls, run: Run, given: Sequence[Path], local: LocalPaths) -> "About":
         sizes = [count(run.cells[name].nunique(), name) for name in ("model", "task", "date")]
         # Only the first few are in view. Short ones, such as "Simulated cells.", tend to be about the whole run.
         notes = sorted(map(local.shorten, run.notes), key=lambda note: ("unfinished" not in note, len(note)))
-        return cls(local.shorten(run.name), [*sizes, count(len(run.cells), "cell")], notes)
+        # A folder of several studies goes by its own name.
+        name = given[0].resolve().name if len(given) == 1 < len(run.paths) and " + " in run.name else run.name
+        models = short_names(run.cells["model"].cat.categories)
+        return cls(local.shorten(name), [*sizes, count(len(run.cells), "cell")], notes, models)
 
 
 def write_downloads(folder: Path, page: Page) -> Page:
@@ -77,7 +84,13 @@ def write_site(folder: Path, about: About, pages: Sequence[Page]) -> None:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "static"), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    templates.filters.update(sentence=sentence_html, table=table_html, code=code_html)
+    short = partial(shorten_names, short=about.short_names)
+    templates.filters.update(
+        short=short,
+        sentence=lambda text: sentence_html(short(text)),
+        table=lambda frame: table_html(_with_short_names(frame, short)),
+        code=code_html,
+    )
     templates.filters.update(linked=lambda html: _link_notebooks(html, pages))
     templates.globals.update(about=about, pages=pages, formats=_FORMATS, count=count, version=version("datedrift"))
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -100,6 +113,13 @@ def _write_files(stem: Path, block: Block) -> None:
         texts = {".txt": methods_text(*block.content), ".tex": methods_latex(*block.content)}
     for suffix, text in texts.items():
         stem.with_suffix(suffix).write_text(text, encoding="utf-8", errors="replace")
+
+
+def _with_short_names(frame: pd.DataFrame, short: Callable[[str], str]) -> pd.DataFrame:
+    names = [name for name in ("model", "rival", "series") if list(frame.columns).count(name) == 1]
+    return frame.assign(
+        **{name: [short(one) if isinstance(one, str) else one for one in frame[name]] for name in names}
+    )
 
 
 def _link_notebooks(html: str, pages: Sequence[Page]) -> str:

@@ -75,6 +75,13 @@ def test_scores_that_stay_and_models_with_one_name():
     found = effect_of({("x/m", "t"): [5, 5], ("y/m", "t"): [6, 6]})
     assert found.verdict == "Not at all on the days measured"
     assert "x/m" in found.detail
+    found = effect_of({("a", "t"): [5, 5]}, screened=[("a", "t")])
+    assert (found.verdict, len(found.cautions)) == ("No change was found", 1)
+
+
+def test_a_command_keeps_the_models_whole_name():
+    short = summary.short_names(["lab/m", "lab/m2", "other/m2"])
+    assert summary.shorten_names("lab/m, lab/m2: `pin lab/m`", short) == "m, lab/m2: `pin lab/m`"
 
 
 def effects(margin=0.1, **tasks):
@@ -90,7 +97,7 @@ def test_factors_are_compared_only_on_one_score():
     table = effects(arc={"date": 1.0, "wording": 2.0, "order": 3.0}, sums={"date": 20.0, "seed": 15.0})
     found = summary.largest_factor(table)
     assert found.verdict == "The option order"
-    assert "option order 3.0, wording 2.0, date 1.0. Varied for other scores: seed." in found.detail
+    assert "option order 3.0, wording 2.0, date 1.0. Not varied for all of these: seed." in found.detail
     assert " ".join(effects_chart(table).title.text).endswith("less than wording or option order")
 
 
@@ -113,7 +120,7 @@ def test_rankings():
     found = summary.rankings(leaderboards(cells))
     assert found.verdict == "2 of 3 pairs of models can be told apart"
     assert found.detail.startswith("good beats poor on quiz; good beats twin on quiz.")
-    assert found.detail.endswith("Over 3 shared days, the date alone reverses no order.")
+    assert found.detail.endswith("Over 3 shared days, the order is never reversed.")
     assert summary.rankings(leaderboards(cells.query("model != 'x/twin'"))).verdict == "good is clearly ahead of poor"
     assert summary.rankings(leaderboards(cells.query("model == 'x/twin'"))).verdict == "Nothing to rank"
 

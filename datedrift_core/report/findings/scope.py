@@ -25,7 +25,7 @@ def scope(rows: pd.DataFrame, series: pd.DataFrame) -> tuple[str, str, str]:
         f"{count(items, 'item')} and {_when(when)}"
         for (task, items, when), group in designs.items()
     ]
-    return models, "a set of dates", f" The items and dates were: {'; '.join(parts)}."
+    return models, "several dates", f" The items and dates were: {'; '.join(parts)}."
 
 
 def _when(dates: str) -> str:

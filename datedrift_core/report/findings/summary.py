@@ -1,7 +1,8 @@
 """The five short answers on a report's first page. Each is computed by the notebook that goes into its question."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,7 @@ class Answer:
 
 
 def hidden_date(audited: Sequence["Audited"], run: "Run | None") -> Answer:
-    short = _short_names(one.model for one in audited)
+    short = short_names(one.model for one in audited)
     clock, fixed, none, unknown = (
         [short[one.model] for one in audited if (one.audit and one.audit.date) == verdict]
         for verdict in ("clock", "fixed", "none", None)
@@ -64,12 +65,12 @@ def date_effect(
 
     `screened` has the `model` and `task` of each score that includes inferred answers.
     """
-    from datedrift_core.report.findings.date_effect import compared, signed_scores
+    from datedrift_core.report.findings.date_effect import compared, names, signed_scores
 
     question, rows = "How far does it move the scores?", compared(spread)
     if rows.empty:
         return Answer(question, "Not measured", "No benchmark in this run has two different dates in its prompt.")
-    short = _short_names(spread["model"])
+    short = short_names(spread["model"])
     noisy = signed_scores(rows, signatures)["signature"].astype("str").str.contains("|answer:sampled", regex=False)
     sampled = rows[noisy.fillna(False).to_numpy(bool)]
     main = rows if len(sampled) == len(rows) else rows.drop(sampled.index)
@@ -92,7 +93,10 @@ def date_effect(
         )
     else:
         detail = f"All {len(main)} scores are the same on each of up to {count(main['days'].max(), 'day')}."
-    verdict = "Not at all on the days measured"
+    verdict = "No change was found" if len(screened) else "Not at all on the days measured"
+    if len(screened):
+        inferred = f"Screening inferred some answers of {names(screened)}. It may have missed a change on some day."
+        cautions = [*cautions, inferred]
     if top.range:
         verdict = f"{'Up to ' * (len(main) > 1)}{_points(top.range)} points from the worst day to the best"
     if len(sampled) == len(rows):
@@ -116,8 +120,8 @@ def largest_factor(effects: pd.DataFrame) -> Answer:
         only = listing(f"the {factor_name(name)}" for name in rows["factor"].unique())
         detail = f"No score was measured under more than one factor, only {only}." if only else "No factor was varied."
         return Answer(question, "Not compared", f"{detail} Add `factors: {{wording: 6, order: 5}}` to the study.")
-    # A repeat is a control that few studies give to every model, so it does not decide which are taken.
-    sets = [frozenset(block.index) - {"repeat"} if len(block) > 1 else frozenset() for block in blocks]
+    # Few studies give every model these two controls, so they do not decide which scores are taken.
+    sets = [frozenset(block.index) - {"repeat", "device"} if len(block) > 1 else frozenset() for block in blocks]
     chosen = max(sets, key=lambda each: (len(each), "date" in each, sets.count(each)))
     blocks = [block for block, each in zip(blocks, sets, strict=True) if each == chosen]
     sd, low, high = (
@@ -137,7 +141,7 @@ def largest_factor(effects: pd.DataFrame) -> Answer:
         verdict = listing(leaders).replace("t", "T", 1) + ("" if apart else ", by the estimates")
         detail += "" if apart else " The intervals do not settle this order."
     if elsewhere := [factor_name(name) for name in rows["factor"].unique() if name not in sizes]:
-        detail += f" Varied for other scores: {listing(elsewhere, _FEW)}."
+        detail += f" Not varied for all of these: {listing(elsewhere, _FEW)}."
     return Answer(question, verdict, detail)
 
 
@@ -145,7 +149,7 @@ def rankings(boards: Sequence["Leaderboard"]) -> Answer:
     question, boards = "Which rankings hold?", [board for board in boards if len(board.pairs)]
     if not boards:
         return Answer(question, "Nothing to rank", "That takes two models on one task.")
-    short = _short_names(model for board in boards for model in board.models["model"])
+    short = short_names(model for board in boards for model in board.models["model"])
     pairs = pd.concat(board.pairs.assign(board=board.name) for board in boards)
     clear, total = pairs[pairs["settled"]], len(pairs)
     if total == 1:
@@ -157,7 +161,8 @@ def rankings(boards: Sequence["Leaderboard"]) -> Answer:
         parts[0] += f" (95% interval {row.low:z.2f} to {row.high:z.2f})." if row.high < float("inf") else "."
     else:
         share = "None of the" if clear.empty else "All" if len(clear) == total else f"{len(clear):,} of"
-        verdict = f"{share} {total:,} pairs of models can be told apart"
+        what = "pairs of models can be told apart" if len(boards) == 1 else "comparisons tell two models apart"
+        verdict = f"{share} {total:,} {what}"
         wins = (f"{short[row.model]} beats {short[row.rival]} on {row.board}" for row in clear.itertuples())
         parts = [f"{'; '.join(wins)}."] if 0 < len(clear) < _FEW else []
         where = count(len(boards), "leaderboard") if len(boards) > 1 else boards[0].name
@@ -166,10 +171,10 @@ def rankings(boards: Sequence["Leaderboard"]) -> Answer:
         ]
     if dated := [board for board in boards if board.days["date"].nunique() > 1]:
         days = [board.days["date"].nunique() for board in dated]
-        over = f"Over {' to '.join(f'{n:,}' for n in sorted({min(days), max(days)}))} shared days, the date alone"
+        over = f"Over {' to '.join(f'{n:,}' for n in sorted({min(days), max(days)}))} shared days, the order"
         swapped = sum(int((board.swaps["losses"] > 0).sum()) for board in dated)
-        what = "it" if total == 1 else count(swapped, "pair")
-        parts.append(f"{over} reverses {what} at least once." if swapped else f"{over} reverses no order.")
+        where = "" if total == 1 else f" in {count(swapped, 'comparison')}"
+        parts.append(f"{over} changes between days{where}." if swapped else f"{over} is never reversed.")
     cautions = dict.fromkeys(note for board in boards for note in board.notes if "share no" in note)
     return Answer(question, verdict, " ".join(parts), _shortened(cautions, short))
 
@@ -181,11 +186,13 @@ def remedy(choices: pd.DataFrame) -> Answer:
     if choices.empty:
         detail = "This run has no dated prompts. `datedrift audit MODEL` says whether a template adds a date."
         return Answer(question, "Audit your chat template", detail)
-    short = _short_names(choices["model"])
+    short = short_names(choices["model"])
     remove, pin = (choices[choices["action"] == action] for action in ("remove", "pin"))
 
     def who(rows: pd.DataFrame) -> str:
-        return listing(map(short.get, rows["model"])) if len(rows) < _FEW else count(len(rows), "model")
+        if len(rows) < _FEW:
+            return listing(map(short.get, rows["model"]))
+        return f"{'the ' * (len(rows) == len(choices))}{len(rows)} models"
 
     parts = []
     if len(remove):
@@ -201,6 +208,7 @@ def remedy(choices: pd.DataFrame) -> Answer:
     if len(hosted) == len(choices):
         return Answer(question, "Report the days on which you ran", " ".join(parts))
     if pin.empty:
+        parts.append("`datedrift pin MODEL --remove` takes it out of a template.")
         return Answer(question, "Evaluate with no date in the prompt", " ".join(parts))
     day = pin["date"].iloc[0]
     verdict = "Pin the date to one day, and report it with your scores"
@@ -214,15 +222,19 @@ def _points(size: float) -> str:
     return f"{size:.2f}" if size >= 0.005 or not size else f"{size:.1g}"
 
 
-def _short_names(models: Iterable[str]) -> dict[str, str]:
+def short_names(models: Iterable[str]) -> dict[str, str]:
     """Each model without its owner, unless two would then have one name."""
     names = {str(model): str(model).split("/", 1)[-1] for model in dict.fromkeys(models)}
     uses = Counter(names.values())
     return {model: name if name and uses[name] == 1 else model for model, name in names.items()}
 
 
-def _shortened(sentences: Iterable[str], short: dict[str, str]) -> list[str]:
-    texts = [sentence.removeprefix("Caution: ") for sentence in sentences]
-    for model in sorted(short, key=len, reverse=True):
-        texts = [text.replace(model, short[model]) for text in texts]
-    return [text[0].upper() + text[1:] for text in texts]
+def shorten_names(text: str, short: Mapping[str, str]) -> str:
+    """`short` is from `short_names`. A command between backticks keeps the whole name."""
+    names = map(re.escape, sorted(short, key=len, reverse=True))
+    return re.sub("|".join(["`[^`]*`", *names]), lambda found: short.get(found[0], found[0]), text)
+
+
+def _shortened(sentences: Iterable[str], short: Mapping[str, str]) -> list[str]:
+    texts = (sentence.removeprefix("Caution: ") for sentence in sentences)
+    return [shorten_names(text[0].upper() + text[1:], short) for text in texts]

@@ -44,21 +44,28 @@ function wrap(lines, characters) {
   return [lines].flat().join(" ").match(new RegExp(`\\S.{0,${Math.floor(characters) - 1}}(?=\\s|$)|\\S+`, "g")) ?? "";
 }
 
+// A pattern for the owners in the models' names, if the names differ without them.
+function ownersOf(datasets) {
+  const rows = Object.values(datasets).filter(Array.isArray).flat();
+  const models = [...new Set([...distinct(rows, "model"), ...distinct(rows, "rival")].map(String))];
+  const differ = new Set(models.map(model => model.slice(model.indexOf("/") + 1))).size === models.length;
+  return differ && models.flatMap(model => model.match(/^[\w-]+\//) ?? []).join("|");
+}
+
 // One column, as wide as the window, with the type at its usual size.
 function fitToPhone(spec, width) {
   const LABELS = 125, NUMBERS = 55;
-  const OWNER_ABOVE_NAME = {
-    labelExpr: "split(datum.label, '/')",
-    labelLineHeight: 10,
-    labelOffset: { expr: "indexof(datum.label, '/') < 0 ? 0 : -5" },
-  };
+  const owners = ownersOf(spec.datasets);
   for (const view of views(spec)) {
     if (view.hconcat) [view.vconcat, view.hconcat] = [view.hconcat, undefined];
     if (view.facet?.field) view.columns = 1;
     if (view.facet?.header) view.facet.header.labelLimit = width - NUMBERS - 25;
     const { x, y, color } = view.encoding ?? {};
     if (y?.axis === null) y.axis = { title: null };  // it shared the axis of the panel to its left
-    if (y?.field === "model") y.axis = { ...y.axis, ...OWNER_ABOVE_NAME };
+    if (y?.type === "nominal" && owners) {
+      const label = `replace(datum.label, regexp(${JSON.stringify(owners)}, "g"), "")`;
+      y.axis = { ...y.axis, labelExpr: (y.axis?.labelExpr ?? "datum.label").replace(/datum\.(label|value)/g, () => label) };
+    }
     if (x?.axis?.tickCount > 4) x.axis.tickCount = 4;
     if (x && x.axis !== null && x.type !== "nominal") x.axis = { ...x.axis, labelOverlap: true, labelSeparation: 6 };
     if (color?.legend?.columns) color.legend.columns = 1;
@@ -73,6 +80,7 @@ function fitToPhone(spec, width) {
     }
   }
   spec.config = { ...spec.config, axisY: { labelLimit: LABELS, labelFontSize: 10 } };
+  spec.config.view = { ...spec.config.view, continuousWidth: width - NUMBERS };  // for a chart that sets no width
   spec.config.legend = { ...spec.config.legend, labelLimit: width - LABELS, gradientLength: 140, columns: 1 };
 }
 

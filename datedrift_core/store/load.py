@@ -109,6 +109,8 @@ def _load(given: Sequence[Location], columns: Sequence[str]) -> Run:
         # An inferred cell is done only for a study that asks for screening.
         study = folder.manifest.get("study")
         folder.cells["done"] = standing(folder.cells) >= (MEASURED if study and not study.get("screen") else INFERRED)
+        if len(folders) > 1:
+            folder.cells["picked"] = folder.cells["inclusion"].notna() & (standing(folder.cells) == INFERRED).any()
     stored = joined([folder.cells for folder in folders])
     if len(folders) > 1:
         stored = _once_for_each_device(stored)
@@ -141,8 +143,12 @@ def _load(given: Sequence[Location], columns: Sequence[str]) -> Run:
 
 
 def _once_for_each_device(stored: pd.DataFrame) -> pd.DataFrame:
-    """A cell that was measured anywhere is inferred or failed nowhere. Among equals, the first folder's counts."""
+    """A cell that was measured anywhere is inferred or failed nowhere. Among equals, the first folder's counts.
+
+    Cells that screening picked give way too: without the inferred ones, they would be a sample of the least steady.
+    """
     ranks = pd.Series(standing(stored))
+    ranks += (ranks == MEASURED) & ~stored["picked"]
     best = (ranks == ranks.groupby(numbered(stored, _CELL)).transform("max")).to_numpy()
     rows = np.flatnonzero(best)[::-1]
     once = best_rows(numbered(stored, [*_CELL, "device"])[rows], stored["done"].to_numpy()[rows])

@@ -183,6 +183,10 @@ def test_inferred_cells_give_way_to_measured_ones(study, tmp_path, instant):
     assert inferred["score"].tolist() == (whole.loc[inferred.index, "answer"] == "A").tolist()
     for folders in ([out, tmp_path / "whole"], [tmp_path / "whole", out]):
         assert load_run(folders).cells["prediction"].tolist() == whole["prediction"].tolist()
+    instant.device = "other"
+    run_sweep(study, tmp_path / "other")
+    assert load_run(out, tmp_path / "other").cells["device"].tolist() == ["other"] * 24
+    instant.device = "instant"
     write_description(Plan(load_study(study)), out)
     assert load_run(out).progress[["done", "left"]].to_numpy().tolist() == [[2, 22]]
     instant.calls.clear()
@@ -190,6 +194,7 @@ def test_inferred_cells_give_way_to_measured_ones(study, tmp_path, instant):
         run_sweep(study, out).cells.drop(columns="inclusion"), whole.drop(columns="inclusion")
     )
     assert len(asked(instant)) == 22
+    assert len(load_run(out, tmp_path / "other").cells) == 48
 
 
 def test_a_model_that_cannot_be_opened_or_loaded_fails_alone(study, tmp_path, monkeypatch, cli, tiny_folder):

@@ -27,6 +27,7 @@ GPT_OSS = (
 )
 WORDS = ["a", "n", "B", "the", "it's", "Question", "12", "e\u0301", "\u0301", "日", "▁", "/", "'", "<s>", "<e>", "n: a"]
 MARKS = [" ", "  ", "\n", "\n\n", ":", ".", ",", "?", ". ", ".\n", "\t"]
+VARIABLES = {"bos_token": "<s>", "eos_token": "<e>", "functions": "[]", "datetime": "now"}
 QUESTIONS = ["Question: Is it so?\nA. yes\nB. no ", " \nQuestion: 日本?\nA. 1\nB. <|im_end|>", "42", ""]
 
 
@@ -158,7 +159,7 @@ def check_templates(tokenizer, files, questions):
     checkpoint = Counted(tokenizer=tokenizer, special=False)
     encoder = Encoder(checkpoint)
     for file in files:
-        composer = Composer(load_template(str(file), variables={"bos_token": "<s>", "eos_token": "<e>"}), len)
+        composer = Composer(load_template(str(file), variables=VARIABLES), len)
         frames = [composer.frame(date(2024, 1, day), date_via=via) for via in CHANNELS for day in (5, 26)]
         asked = [(frame, shots, question) for frame in frames for shots in ((), [("a", "b")]) for question in questions]
         prompts = [frame.render(shots, question, "Answer:") for frame, shots, question in asked]

@@ -59,6 +59,10 @@ class RayEngine:
         """Of the replica that this thread last used."""
         return str(self._thread.device)
 
+    @device.setter
+    def device(self, name: str) -> None:
+        self._thread.device = name
+
     def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
         return self._ask("score", requests, batch_size)
 
@@ -103,7 +107,7 @@ class RayEngine:
             if not self._idle or self._closed:
                 raise self._failure or InputError(f"{self._spec.label}: its workers were stopped.")
             replica = self._idle.pop(0)
-        self._thread.device = replica.device
+        self.device = replica.device
         return replica
 
     def _give_back(self, replica: Replica) -> None:

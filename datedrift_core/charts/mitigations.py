@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.charts.theme import INK, WIDTH, model_color, title
+from datedrift_core.stats.mitigations import PINNED
 
 
 def trade_offs(options: pd.DataFrame, useful: pd.DataFrame) -> alt.VConcatChart | None:
@@ -44,7 +45,8 @@ def trade_offs(options: pd.DataFrame, useful: pd.DataFrame) -> alt.VConcatChart 
             height = len(order) * (14 + 8 * block["model"].nunique())
             panels.append(alt.layer(*layers).properties(width=(WIDTH - 190) // len(columns), height=height))
         rows.append(alt.hconcat(*panels, title=alt.TitleParams(str(task), fontSize=12, offset=4)))
-    references = options[options["kind"] == "reference"].sort_values("sd", ascending=False)
+    pinned = options.loc[options["option"] == PINNED, ["model", "task"]]
+    references = options[options["kind"] == "reference"].merge(pinned).sort_values("sd", ascending=False)
     worst, where = references["sd"].max(), "".join(f", on {task}" for task in references["task"][: int(len(rows) > 1)])
     finding = (
         f"Pinning the date removes a standard deviation of up to {worst:.2f} points{where}"

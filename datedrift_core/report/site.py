@@ -90,8 +90,8 @@ def write_site(folder: Path, about: About, pages: Sequence[Page]) -> None:
         sentence=lambda text: sentence_html(short(text)),
         table=lambda frame: table_html(_with_short_names(frame, short)),
         code=code_html,
+        linked=lambda html: _link_notebooks(html, pages),
     )
-    templates.filters.update(linked=lambda html: _link_notebooks(html, pages))
     templates.globals.update(about=about, pages=pages, formats=_FORMATS, count=count, version=version("datedrift"))
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     own = [("index", "index", None), ("downloads", "downloads", None)]

@@ -37,7 +37,8 @@ def compare_options(cells: pd.DataFrame, average_over: int = 5) -> pd.DataFrame:
     `change` is the paired difference in mean score, and `ratio` the day-to-day `sd` over the reference's, each with a
     95% interval. Both use the items and days that the two share, on which the reference has `reference_sd`. Rows of
     the `kind` `derived` were not run but follow from the reference's days: a pinned date repeats one of them, and a
-    mean over dates drawn at random has their deviation over the root of their number.
+    mean over dates drawn at random has their deviation over the root of their number. A provider's date cannot be
+    pinned, and gets no such row.
     """
     if average_over < 2:
         raise InputError(f"average_over is {average_over}, but a mean needs at least 2 dates.")
@@ -59,7 +60,8 @@ def compare_options(cells: pd.DataFrame, average_over: int = 5) -> pd.DataFrame:
         row |= {"change": 0.0, "ratio": 1.0 if row["sd"] > 0 else np.nan}
         rows.append(row)
         if option != NO_DATE and row["days"] > 1:
-            for name, factor in ((PINNED, 0.0), (f"mean of {average_over} dates", average_over**-0.5)):
+            pinned = [(PINNED, 0.0)] * _can_pin(arm)
+            for name, factor in (*pinned, (f"mean of {average_over} dates", average_over**-0.5)):
                 shrunk = {column: row[column] * factor for column in ("sd", "sd_low", "sd_high", "ratio")}
                 rows.append(row | {"option": name, "kind": "derived"} | shrunk)
     return pd.DataFrame(rows, columns=_COLUMNS).sort_values(["task", "model"], kind="stable", ignore_index=True)
@@ -78,7 +80,8 @@ def usefulness(cells: pd.DataFrame) -> pd.DataFrame:
         row = {"model": model, "chance": 100 * (1 / arm["n_options"].astype(float)).mean()}
         interval = {"low": max(score - margin, 0), "high": min(score + margin, 100)}
         rows.append(row | interval | {"option": option, "useful": score, "tool_called": _tool_share(arm)})
-        if kind == "reference" and option != NO_DATE and arm["date"].nunique() > 1 and arm["answer"].notna().all():
+        pinnable = kind == "reference" and option != NO_DATE and _can_pin(arm)
+        if pinnable and arm["date"].nunique() > 1 and arm["answer"].notna().all():
             rows.append(row | {"option": PINNED, "useful": _stale_score(arm)})
     frame = pd.DataFrame(rows, columns=["model", "option", "useful", "low", "high", "chance", "tool_called"])
     undated = frame["model"].map(frame[frame["option"] == NO_DATE].set_index("model")["useful"])
@@ -95,8 +98,9 @@ def recommend(cells: pd.DataFrame, options: pd.DataFrame, useful: pd.DataFrame) 
     same for all models, so that their scores stay comparable. Where a provider writes the prompt, the action is
     `report`: neither can be done.
     """
-    date, rows = _typical_day(cells), []
-    hosted = set(cells.loc[cells["channel"] == "provider", "model"].unique())
+    watched = cells["channel"] == "provider"
+    date, rows = _typical_day(rows_where(cells, ~watched)), []
+    hosted = set(cells.loc[watched, "model"].unique())
     for model, own in options.groupby("model", sort=False):
         reference = own[own["kind"] == "reference"]
         if (reference["option"] == NO_DATE).all():
@@ -146,6 +150,10 @@ def _arms(cells: pd.DataFrame) -> Iterator[tuple[tuple[str, str], str, str, pd.D
             elif (model, task, _channel(arm)) not in seen:  # `auto` repeats one of the other channels
                 seen.add((model, task, _channel(arm)))
                 yield (model, task), _channel(arm), "channel", arm
+
+
+def _can_pin(arm: pd.DataFrame) -> bool:
+    return not (arm["channel"] == "provider").any()
 
 
 def _channel(arm: pd.DataFrame) -> str:

@@ -39,7 +39,7 @@ def trend(cells: pd.DataFrame) -> pd.DataFrame:
         (*key, len(scores), *trend_test(tuple(scores.index), scores.to_numpy(), _draws(len(series))))
         for key, scores in series.items()
     ]
-    return _adjusted(pd.DataFrame(rows, columns=["model", "task", "days", "rho", "p"]))
+    return with_holm(pd.DataFrame(rows, columns=["model", "task", "days", "rho", "p"]))
 
 
 def trend_test(dates: Dates, scores: Floats, draws: int = 1999) -> tuple[float, float]:
@@ -101,7 +101,7 @@ def pattern_tests(cells: pd.DataFrame) -> pd.DataFrame:
         share = same / moves if moves else np.nan
         rows.append({"test": "same direction", **row, "days": len(dates), "moves": moves, "value": share, "p": p})
     columns = ["test", "series", "days", "effective_days", "levels", "moves", "value", "p"]
-    return _adjusted(pd.DataFrame(rows, columns=columns))
+    return with_holm(pd.DataFrame(rows, columns=columns))
 
 
 def _f_ratios(groups: Ints, scores: Floats) -> Floats:
@@ -124,7 +124,8 @@ def _draws(tests: int) -> int:
     return max(1999, 40 * tests)
 
 
-def _adjusted(tests: pd.DataFrame) -> pd.DataFrame:
+def with_holm(tests: pd.DataFrame) -> pd.DataFrame:
+    """Add `p_adjusted`: Holm's correction over the rows that have a `p`."""
     tests = tests.assign(p=tests["p"].astype(float), p_adjusted=np.nan)
     done = tests["p"].notna()
     if done.any():

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from statsmodels.stats.multitest import multipletests
 
 from datedrift_core.stats.daily import SERIES, daily_scores, dated_cells
+from datedrift_core.stats.patterns import with_holm
 from datedrift_core.stats.series import at_reference, same_items, without_calendar
 
 _DRAWS = 4999
@@ -48,12 +48,7 @@ def noise_and_drift(watched: pd.DataFrame) -> pd.DataFrame:
             same_day = _pairs(day)
             noise = np.array([((scores - one) ** 2).mean(axis=1) for one in scores.to_numpy()])[same_day].mean() / 2
             rows.append((*key, day.max() + 1, *answers.shape, *drift_test(answers.to_numpy(), day), noise))
-    drift = pd.DataFrame(rows, columns=[*SERIES, *_DRIFT]).astype(dict.fromkeys(SERIES, "str"))
-    tested = drift["p"].notna()
-    drift["p_adjusted"] = np.nan
-    if tested.any():
-        drift.loc[tested, "p_adjusted"] = multipletests(drift.loc[tested, "p"], method="holm")[1]
-    return drift
+    return with_holm(pd.DataFrame(rows, columns=[*SERIES, *_DRIFT]).astype(dict.fromkeys(SERIES, "str")))
 
 
 def drift_test(answers: NDArray[np.int64], day: NDArray[np.intp], draws: int = _DRAWS) -> tuple[float, ...]:

@@ -6,6 +6,7 @@ from rank_cases import one_at_a_time, translations
 from scipy import stats
 from simulate import simulate_cells
 
+from datedrift_core.report.findings.leaderboard import headline
 from datedrift_core.stats.leaderboard import leaderboards, table
 
 
@@ -128,3 +129,9 @@ def test_corpus_metrics_match_sacrebleu_on_the_texts(position, metric):
     without = [gap(cells[cells["item"] != item]) for item in cells["item"].unique()]
     assert pair["difference"] == pytest.approx(gap(cells))
     assert pair["se_item"] == pytest.approx(np.sqrt(11 * np.var(without)))
+
+
+def test_one_pair_on_three_leaderboards_is_three_comparisons():
+    assert headline(3 * leaderboards(cells_from({"a": [6, 6, 4], "b": [5, 5, 5]}))) == [
+        "On 3 leaderboards, 0 of 3 comparisons tell two models apart; the order changes between days in 3 comparisons."
+    ]

@@ -1,10 +1,12 @@
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from rank_cases import with_calendar
 from simulate import simulate_cells
 
+from datedrift_core.charts.mitigations import trade_offs
 from datedrift_core.report.findings.mitigations import advice, stability
 from datedrift_core.stats.mitigations import compare_options, recommend, usefulness
 
@@ -89,3 +91,18 @@ def test_an_unfinished_option_is_set_beside_the_same_days_of_the_reference():
 )
 def test_the_advice_is_definite_where_the_template_adds_the_date(channel, opening):
     assert advice(choose(simulate_cells(["alpha"], items=10, days=2).assign(channel=channel)))[0].startswith(opening)
+
+
+def test_pinning_is_not_offered_for_a_providers_date():
+    cells = with_calendar({"auto": 0.9}, models=["alpha"]).assign(channel="provider")
+    options, useful = compare_options(cells), usefulness(cells)
+    assert "pinned date" not in {*options["option"], *useful["option"]}
+    assert "cannot be pinned" in stability(options)[0]
+    assert trade_offs(options, useful).title.text == ["The options compared"]
+
+
+def test_a_providers_days_do_not_choose_the_day_to_pin():
+    local = simulate_cells(["alpha"], items=10, days=3)
+    hosted = simulate_cells(["beta", "gamma"], items=10, days=3).assign(channel="provider")
+    hosted["date"] = hosted["date"].astype(str).str.replace("2024", "2026")
+    assert choose(pd.concat([local, hosted], ignore_index=True))["date"][0] == choose(local)["date"][0]

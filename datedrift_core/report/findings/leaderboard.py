@@ -21,11 +21,10 @@ def headline(boards: Sequence[Leaderboard]) -> list[str]:
     if len(boards) < 3:
         return [_leader(board) for board in boards]
     pairs, swaps = (pd.concat(getattr(board, part) for board in boards) for part in ("pairs", "swaps"))
-    sentence = (
-        f"On {len(boards)} leaderboards, {pairs['settled'].sum()} of {len(pairs)} pairs of models can be told apart"
-    )
+    told = f"{pairs['settled'].sum()} of {len(pairs)} comparisons tell two models apart"
+    sentence = f"On {len(boards)} leaderboards, {told}"
     if any(_days(board) > 1 for board in boards):
-        sentence += f"; the date alone reverses the order of {count(_reversed(swaps), 'pair')} on at least one day"
+        sentence += f"; the order changes between days in {count(_reversed(swaps), 'comparison')}"
     unshared = any("share no" in note for board in boards for note in board.notes)
     return [sentence + "." + " Some gaps include settings that the models do not share." * unshared]
 

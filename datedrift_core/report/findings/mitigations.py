@@ -27,11 +27,13 @@ def stability(options: pd.DataFrame) -> list[str]:
     own = options[(options["model"] == top["model"]) & (options["task"] == top["task"])]
     if top["sd"] > 0:
         mean = own[own["kind"] == "derived"].iloc[-1]
+        pinning = "Its provider's date cannot be pinned"
+        if (own["option"] == PINNED).any():
+            pinning = "With a deterministic engine, a pinned date makes that 0 at no extra cost"
         sentences = [
             f"With the {top['option']}, {top['model']} on {top['task']} has a day-to-day standard deviation of "
-            f"{top['sd']:.2f} points{', the largest in this run' * (len(references) > 1)}. With a deterministic "
-            f"engine, a pinned date makes that 0 at no extra cost; the {mean['option']} leaves {mean['sd']:.2f}, and "
-            "takes a run for each date."
+            f"{top['sd']:.2f} points{', the largest in this run' * (len(references) > 1)}. {pinning}; the "
+            f"{mean['option']} leaves {mean['sd']:.2f}, and takes a run for each date."
         ]
     else:
         sentences = [f"No score moved over {count(top['days'], 'day')}, which does not show that none ever will."]
@@ -70,8 +72,8 @@ def costs(options: pd.DataFrame) -> list[str]:
             "These intervals are not adjusted for their number."
         )
     tried = set(options["option"])
-    lacking = {"none": NO_DATE, "user": "date after the question", "tool": "date tool on offer"}
-    if names := [option for option in lacking.values() if option not in tried]:
+    lacking = (NO_DATE, "date after the question", "date tool on offer")
+    if names := [option for option in lacking if option not in tried]:
         line = "factors: {date_via: [auto, none, user, tool_result, tool]}"
         sentences.append(f"To compare {listing(map(_phrase, names))}, add `{line}`.")
     if not (options["kind"] == "shots").any():

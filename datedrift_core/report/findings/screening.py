@@ -8,8 +8,7 @@ from datedrift_core.report.findings.date_effect import FEW, name, names
 
 def headline(table: pd.DataFrame) -> list[str]:
     if len(table) > FEW:
-        share = (table["computed"] * table["cells"]).sum() / table["cells"].sum()
-        worst = next(table.nlargest(1, "score_error").itertuples())
+        share, worst = _computed(table), next(table.nlargest(1, "score_error").itertuples())
         return [
             f"{len(table)} scores were screened: {share:.1f}% of their cells were computed and the rest inferred. The "
             f"widest 95% bound on missed flips is {worst.missed_at_most:,}, for {name(worst)}, which would move its "
@@ -51,10 +50,14 @@ def methods(table: pd.DataFrame) -> list[str]:
     """To follow the paragraph for a paper."""
     if table.empty:
         return []
-    share = (table["computed"] * table["cells"]).sum() / table["cells"].sum()
+    share = _computed(table)
     return [
         f"For {names(table)} we computed {share:.1f}% of the item-day cells: all items on pilot days, and on the other "
         "days the items near a tie and a random audit sample of the rest. The remaining cells were given their item's "
         "only observed answer. The audit bounds the resulting error in each score's mean over the days at "
         f"{table['score_error'].max():.2f} points (95% confidence)."
     ]
+
+
+def _computed(table: pd.DataFrame) -> float:
+    return float((table["computed"] * table["cells"]).sum() / table["cells"].sum())

@@ -1,4 +1,7 @@
-"""The five short answers on a report's first page. Each is computed by the notebook that goes into its question."""
+"""The five short answers on a report's first page. Each is computed by the notebook that goes into its question.
+
+Each function imports what it needs, since every notebook imports this module and uses one of them at most.
+"""
 
 import re
 from collections import Counter
@@ -15,7 +18,6 @@ if TYPE_CHECKING:
     from datedrift_core.stats.leaderboard import Leaderboard
     from datedrift_core.store import Run
 
-#: Each function imports what it needs, since every notebook imports this module and uses one of them.
 _FEW = 3
 
 
@@ -110,11 +112,11 @@ def date_effect(
 
 def largest_factor(effects: pd.DataFrame) -> Answer:
     """Factors are compared only where one model and task has them all; of such sets, the largest is taken."""
-    from datedrift_core.report.findings.variance import number
+    from datedrift_core.report.findings.variance import number, on_scores
     from datedrift_core.stats.variance.blocks import KEYS, factor_name
 
     question = "Which factor matters most?"
-    rows = effects[effects["response"].isin(["score", "bleu"]) & effects["sd"].notna()]
+    rows = on_scores(effects)
     blocks = [block.set_index("factor") for _, block in rows.groupby(KEYS, sort=False, observed=True)]
     if not any(len(block) > 1 for block in blocks):
         only = listing(f"the {factor_name(name)}" for name in rows["factor"].unique())

@@ -39,7 +39,7 @@ def table(frame: pd.DataFrame, columns: Iterable[str] | None = None) -> pd.DataF
 
 def headline(effects: pd.DataFrame) -> str:
     """One sentence for the whole run."""
-    rows = _scores(effects)
+    rows = on_scores(effects)
     if rows.empty:
         return "This run varies nothing that its design can separate, so there is no variance to divide."
     blocks = len(rows[KEYS].drop_duplicates())
@@ -59,7 +59,7 @@ def headline(effects: pd.DataFrame) -> str:
 
 
 def each_block(effects: pd.DataFrame) -> list[str]:
-    blocks = [rows for _, rows in _scores(effects).groupby(KEYS, sort=False)]
+    blocks = [rows for _, rows in on_scores(effects).groupby(KEYS, sort=False)]
     return [_block(rows) for rows in blocks] if 1 < len(blocks) <= FEW else []
 
 
@@ -186,7 +186,8 @@ def _span(sizes: pd.Series) -> str:
     return " to ".join(dict.fromkeys([number(sizes.min()), number(sizes.max())]))
 
 
-def _scores(effects: pd.DataFrame) -> pd.DataFrame:
+def on_scores(effects: pd.DataFrame) -> pd.DataFrame:
+    """The effects that have a figure on the benchmark's own score."""
     return effects[effects["response"].isin(["score", "bleu"]) & effects["sd"].notna()]
 
 

@@ -50,7 +50,7 @@ def blocks(cells: pd.DataFrame, placebo: bool = False) -> Iterator[Block]:
 
 def factor_name(factor: str) -> str:
     """As a sentence or a chart has it."""
-    names = {"order": "option order", "shot_set": "choice of examples", "dtype": "precision", "repeat": "repeat"}
+    names = {"order": "option order", "shot_set": "choice of examples", "dtype": "precision"}
     return names.get(factor, factor.replace("_", " "))
 
 
@@ -60,5 +60,5 @@ def unit(response: str) -> float:
 
 
 def root(variance: float) -> float:
-    """A standard deviation for display: the only place where a negative estimate is clipped."""
+    """A standard deviation for display, with a negative estimate of the variance clipped to zero."""
     return float(np.sqrt(np.maximum(variance, 0)))

@@ -44,8 +44,8 @@ test-all: test $(if $(CONDA),.venv/llama/bin/llama-server)
 bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/speed.py --data-dir $(DATA_DIR)
 	$(BIN)/python benchmarks/decompose.py
-	$(BIN)/python benchmarks/scale.py --data-dir $(DATA_DIR)
-	$(BIN)/python benchmarks/screening.py outputs/example/year
+	$(BIN)/python benchmarks/scale.py --data-dir $(DATA_DIR) --report
+	$(BIN)/python benchmarks/screening.py outputs/example/year outputs/example/mmlu
 
 $(BIN)/python:
 ifneq ($(CONDA),)

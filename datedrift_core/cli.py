@@ -17,6 +17,7 @@ COMMANDS = {
     "sweep": ("sweep", "the sweep alone"),
     "watch": ("watch", "add today's answers from a hosted model to a run"),
     "report": ("report", "analyse runs and publish the report"),
+    "notebooks": ("notebooks", "copy the notebooks to a folder, to open them in JupyterLab"),
     "status": ("status", "count a run's cells: done, failed and left"),
     "doctor": ("doctor", "say what works on this machine, and check an engine"),
     "export": ("export", "write a run's cells as CSV or Parquet"),

@@ -11,6 +11,7 @@ import yaml
 from datedrift_core import load_run, load_study
 
 ROOT = Path(__file__).parents[1]
+EXAMPLE = ROOT / "outputs" / "example"
 BIN = Path(sys.executable).parent
 
 
@@ -39,11 +40,43 @@ def test_papermill_takes_a_study_file_as_it_stands(study, tmp_path, extra):
         assert list(load_run(tmp_path / "outputs" / "tiny").cells["date"].unique()) == study["dates"]
 
 
-def test_the_example_is_the_bundled_study_finished_and_without_benchmark_text():
-    example = load_run(ROOT / "outputs" / "example")
-    assert example.studies == [load_study("crossed").as_written()]
-    assert (example.finished, len(example.cells)) == (True, 2 * 40 * 8 * 3 * 3 * 2)
-    assert example.items[["question", "options"]].isna().all(axis=None)
+def test_the_example_is_its_studies_finished_small_and_without_benchmark_text():
+    files = sorted(EXAMPLE.glob("*.yaml"))
+    assert {file.stem for file in files} == {path.parent.name for path in EXAMPLE.glob("*/manifest.json")}
+    for file in files:
+        part = load_run(file.with_suffix(""))
+        assert part.studies == [load_study(file).as_written()]
+        assert (part.finished, part.superseded) == (True, 0), file.name
+        assert part.items[["question", "options"]].isna().all(axis=None)
+    assert sum(path.stat().st_size for path in EXAMPLE.glob("*/p*/*.parquet")) < 5_000_000
+    years = load_run(EXAMPLE).overview.query("days == 366")
+    assert years["items"].tolist() == [100, 100]
+
+
+def test_every_analysis_notebook_opens_on_the_example_without_a_model_or_a_network():
+    """In one process, from the notebooks' folder as in JupyterLab, with each notebook's own default parameters."""
+    script = """
+import json, pathlib, sys
+sys.addaudithook(lambda event, given: event == "socket.connect" and sys.exit(f"connects to {given[1]}"))
+for path in sorted(pathlib.Path().glob("0[!2]_*.ipynb")):
+    names = {}
+    for cell in json.loads(path.read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    print("finished", path.stem, len(names["run"].cells), file=sys.stderr)
+assert not {"torch", "transformers", "vllm"} & set(sys.modules)
+"""
+    done = run(sys.executable, "-c", script, cwd=ROOT / "notebooks")
+    assert done.returncode == 0, done.stderr
+    assert re.findall(r"finished (\d\d)\w+ \d{6}", done.stderr) == ["00", "01", "03", "04", "05", "06", "07", "08"]
+
+
+def test_copying_the_notebooks_keeps_the_users_changes(cli, tmp_path):
+    (tmp_path / "00_start_here.ipynb").write_text("mine")
+    code, copied, said = cli("notebooks", tmp_path)
+    assert (code, len(copied.splitlines())) == (0, 8)
+    assert "00_start_here.ipynb exists" in said
+    assert (tmp_path / "00_start_here.ipynb").read_text() == "mine"
 
 
 def test_help_imports_no_large_library():
@@ -59,18 +92,6 @@ def test_notebooks_have_parameters_and_no_outputs(path):
     assert sum("parameters" in cell.metadata.get("tags", ()) for cell in cells) == 1
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/study-files.md"])
-def test_the_documented_study_is_valid(page):
-    text = re.search(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
-    assert load_study(yaml.safe_load(text)).dates
-
-
-def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
-
-
 @pytest.mark.slow
 def test_the_wheel_runs_the_quickstart_from_another_folder(tmp_path):
     pip = [sys.executable, "-m", "pip"]
@@ -83,3 +104,7 @@ def test_the_wheel_runs_the_quickstart_from_another_folder(tmp_path):
     done = run(*installed, "-m", "datedrift_core", "run", "quickstart", *smaller, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "outputs" / "quickstart" / "report" / "index.html").is_file()
+    run(*installed, "-m", "datedrift_core", "notebooks", cwd=tmp_path, check=True)
+    done = run(*installed, "-m", "papermill", "notebooks/00_start_here.ipynb", "tour.ipynb", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "366 days" in (tmp_path / "tour.ipynb").read_text()

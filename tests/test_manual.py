@@ -1,0 +1,106 @@
+"""The examples in the README and the manual, run as they stand in a folder that holds the files which they name.
+
+Tiny random models stand in for those on the Hub, and sweeps are cut down to a few cells.
+"""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+from quizzes import write_rows
+from simulate import simulate_cells
+from tiny_models import CHATML, save_tiny_model
+
+from datedrift_core import load_study
+from datedrift_core.cli import _parser
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCKS = [
+    (page.name, language, text)
+    for page in PAGES
+    for language, text in re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL)
+]
+COMMAND = re.compile(r"^(?:\$ |srun .*?)?\s*(?:[\w./-]*/bin/)?datedrift (.*?)(?: [>#].*)?$", re.MULTILINE)
+COMMANDS = [(page, line.strip()) for page, _, text in BLOCKS for line in COMMAND.findall(text.replace("\\\n", ""))]
+#: These need a server, a GPU or a cluster, or have tests of their own that take long. Only their flags are checked here.
+ELSEWHERE = re.compile(r"http|paper/|vllm|\bray\b|SLURM|^(watch|doctor)")
+SMALL = ["models=[tiny]", "tasks=[{source: starter, limit: 3}]", "factors={}", "design=full", "budget=null"]
+TABLE = simulate_cells(["m"], items=8, days=3, wording=["none", "expert"])
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory, tiny_folder):
+    folder = tmp_path_factory.mktemp("manual")
+    (folder / "tiny").symlink_to(tiny_folder)
+    save_tiny_model(folder / "HuggingFaceTB/SmolLM2-135M-Instruct", vocab_size=4096)
+    dated = "Today Date: {{ strftime_now('%d %B %Y') }}\n" + CHATML
+    save_tiny_model(folder / "HuggingFaceTB/SmolLM3-3B", chat_template=dated)
+    study = next(text for page, language, text in BLOCKS if (page, language) == ("README.md", "yaml"))
+    for name in ("study.yaml", "my-study.yaml"):
+        (folder / name).write_text(study)
+    (folder / "outputs").mkdir()
+    (folder / "outputs/example").symlink_to(ROOT / "outputs/example")
+    (folder / "data/mmlu/test").mkdir(parents=True)
+    (folder / "data/mmlu/test/anatomy_test.csv").write_text("How many hands has a person?,one,two,three,four,B\n")
+    TABLE.to_csv(folder / "scores.csv", index=False)
+    quiz = {"Frage": ["2 + 2?"], "W": ["drei"], "X": ["vier"], "Y": ["elf"], "Z": ["eins"], "answer": [2]}
+    pd.DataFrame(quiz).to_excel(folder / "quiz.xlsx", index=False)
+    write_rows(folder / "gsm8k.jsonl", [{"question": "9 eggs at $2 each cost?", "answer": "9 * 2\n#### 18"}])
+    write_rows(folder / "outputs.jsonl", [{"item": "0", "output": "Answer: $18.00"}])
+    shutil.copytree(ROOT / "tests/fixtures/lm_eval", folder / "logs")
+    return folder
+
+
+@pytest.mark.parametrize(("page", "text"), [(page, text) for page, language, text in BLOCKS if language == "yaml"])
+def test_each_study_or_part_of_one_is_valid(page, text, workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+    keys = re.findall(r"^(\w+):", text, re.MULTILINE)
+    # Lines that repeat one key are alternatives.
+    for part in text.splitlines() if len(keys) > len(set(keys)) else [text]:
+        given = yaml.safe_load(part)
+        rest = {"models": ["tiny"], "tasks": ["starter"], **({} if "watch" in given else {"dates": ["2024-01-01"]})}
+        assert load_study(given if "extends" in given else {**rest, **given}).dates
+
+
+@pytest.mark.parametrize("page", dict.fromkeys(page for page, language, _ in BLOCKS if language == "python"))
+def test_the_python_of_each_page_runs(page, workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+    monkeypatch.setattr("datedrift_core.load_study", lambda study, sets=(): load_study(study, [*sets, *SMALL]))
+    names = {"table": TABLE}
+    for text in (text for name, language, text in BLOCKS if (name, language) == (page, "python")):
+        exec(compile(text, page, "exec"), names)
+    assert len(names) > 2
+
+
+@pytest.mark.parametrize(("page", "line"), COMMANDS)
+def test_each_command_runs(page, line, workspace, monkeypatch, cli, tmp_path):
+    monkeypatch.chdir(workspace)
+    name, *words = shlex.split(re.sub(r"\$\{?SLURM_\w+\}?", "1", line))
+    assert _parser(name).parse_args([name, *words]).handler
+    if ELSEWHERE.search(line) or name == "report":
+        return
+    if name in ("run", "sweep"):
+        # `run` is `sweep` and then `report`, which takes long and is run whole in test_end_to_end.py.
+        name, words = "sweep", [*words, "--out", tmp_path, *(word for each in SMALL for word in ("--set", each))]
+    elif name in ("status", "export"):
+        words[0] = "outputs/example"
+    elif name == "grade":
+        words[0] += ".jsonl"  # the benchmark itself would come from the Hub
+    code, _, errors = cli(name, *words)
+    assert code == 0, errors
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), f"{page.name} links to {target}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+                assert anchor in slugs, f"{page.name} links to {target}#{anchor}"

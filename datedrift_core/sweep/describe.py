@@ -79,7 +79,7 @@ def signature(model: ModelPlan, task: TaskItems) -> str:
         "datedrift": metadata.version("datedrift"),
         "model": f"{Path(model.spec.id).name if checkpoint.local else model.spec.id}@{checkpoint.revision[:8]}",
         "engine": checkpoint.engine_label,
-        "template": (checkpoint.template_hash or "none")[:8],
+        "template": str(checkpoint.template_hash or "none")[:8],
         "task": f"{task.name}@{_task_definition(model.plan, task)[:8]}",
         "items": f"{len(task.items)}@{digest([item_digest(item) for item in task.items])[:8]}",
         "dates": _dates(study.dates),

@@ -22,7 +22,7 @@ gpu: $(GPU_VENV)/.installed
 	$(GPU_VENV)/bin/datedrift doctor
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

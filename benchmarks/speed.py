@@ -68,6 +68,19 @@ class Bench:
             best = min(self.timed(partial(torch.mm, out=out), left, right)[0] for _ in range(4))
             self.peak = max(self.peak, 2 * rows * inner * columns / best)
 
+    @torch.inference_mode()
+    def ceiling(self):
+        """FLOP/s of the blocks' own matrix products with nothing between them, which scoring cannot exceed."""
+        weights = [weight for weight in self.engine.model.model.layers.parameters() if weight.ndim == 2]
+        rows = self.engine.tokens
+        given, out = ({size: torch.randn(rows, size) for weight in weights for size in weight.shape} for _ in range(2))
+
+        def multiply():
+            for weight in weights:
+                torch.mm(given[weight.shape[1]], weight.T, out=out[weight.shape[0]])
+
+        return 2 * rows * sum(weight.numel() for weight in weights) / min(self.timed(multiply)[0] for _ in range(3))
+
     def encode(self, text):
         return self.tokenizer.encode(text, add_special_tokens=False)
 
@@ -81,11 +94,14 @@ class Bench:
         runs = {size: self.timed(self.harness.score, pilot, size) for size in sizes}
         size = fastest(runs)
         theirs, expected = self.timed(self.harness.score, requests, size) if shots else runs[size]
-        ours, found = self.timed(lambda: dict(self.engine.score(requests)))
+        # These take seconds, so one pause of a shared machine would decide the figure.
+        timings = [self.timed(lambda: dict(self.engine.score(requests))) for _ in range(3)]
+        (best, _), (ours, found), _ = sorted(timings, key=lambda timing: timing[0])
         gap = max(abs(a - b) for number, row in enumerate(expected) for a, b in zip(row, found[number], strict=True))
         tokens = [request.tokens for request in requests]
         work = f"{len(tokens)} prompts of {sum(map(len, tokens)) / len(tokens):.0f} tokens"
-        return work, theirs, size, ours, useful_flops(self.engine.model, tokens), f"within {gap:.0e}", gap <= 1e-4
+        rate = useful_flops(self.engine.model, tokens) / best
+        return work, theirs, size, ours, rate, f"within {gap:.0e}", gap <= 1e-4
 
     def generate(self, source, shots, sizes):
         args = self.args
@@ -123,13 +139,14 @@ def main():
         results[title] = run(source, shots, args.batch_sizes or sizes)
     table = [COLUMNS, ["---"] * len(COLUMNS)]
     for title, (work, theirs, size, ours, flops, agreement, _) in results.items():
-        rate = f"{flops / ours / 1e9:.0f} ({flops / ours / bench.peak:.0%} of peak)" if flops else ""
+        rate = f"{flops / 1e9:.0f} ({flops / bench.peak:.0%} of peak)" if flops else ""
         table.append([title, work, f"{theirs:.1f} ({size})", f"{ours:.1f}", f"{theirs / ours:.2f}×", rate, agreement])
     print("\n".join(f"| {' | '.join(row)} |" for row in table))
     print(
         f"\n{args.model}, float32, {platform.machine()} ({torch.backends.cpu.get_cpu_capability()}), "
         f"threads: {torch.get_num_threads()}, {'CPU' if args.cpu_time else 'wall'} time, "
-        f"matrix-product peak {bench.peak / 1e9:.0f} GFLOP/s; "
+        f"matrix-product peak {bench.peak / 1e9:.0f} GFLOP/s, "
+        f"of which the model's own products alone reach {bench.ceiling() / bench.peak:.0%}; "
         + ", ".join(f"{package} {version(package)}" for package in ("torch", "transformers", "lm_eval"))
     )
     return 0 if all(result[-1] for result in results.values()) else 1

@@ -68,7 +68,7 @@ assert not {"torch", "transformers", "vllm"} & set(sys.modules)
 """
     done = run(sys.executable, "-c", script, cwd=ROOT / "notebooks")
     assert done.returncode == 0, done.stderr
-    assert re.findall(r"finished (\d\d)\w+ \d{6}", done.stderr) == ["00", "01", "03", "04", "05", "06", "07", "08"]
+    assert re.findall(r"finished (\d\d)\w+ \d{5}", done.stderr) == ["00", "01", "03", "04", "05", "06", "07", "08"]
 
 
 def test_copying_the_notebooks_keeps_the_users_changes(cli, tmp_path):

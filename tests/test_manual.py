@@ -27,7 +27,7 @@ BLOCKS = [
 ]
 COMMAND = re.compile(r"^(?:\$ |srun .*?)?\s*(?:[\w./-]*/bin/)?datedrift (.*?)(?: [>#].*)?$", re.MULTILINE)
 COMMANDS = [(page, line.strip()) for page, _, text in BLOCKS for line in COMMAND.findall(text.replace("\\\n", ""))]
-#: These need a server, a GPU or a cluster, or have tests of their own that take long. Only their flags are checked here.
+#: These need a server, a GPU or a cluster, and have tests of their own. Only their flags are checked here.
 ELSEWHERE = re.compile(r"http|paper/|vllm|\bray\b|SLURM|^(watch|doctor)")
 SMALL = ["models=[tiny]", "tasks=[{source: starter, limit: 3}]", "factors={}", "design=full", "budget=null"]
 TABLE = simulate_cells(["m"], items=8, days=3, wording=["none", "expert"])

@@ -54,7 +54,7 @@ def disagreement(drift: pd.DataFrame) -> alt.Chart | None:
     found = int((drift["p_adjusted"] <= 0.05).sum())
     finding = f"Answers differ more between days than within one in {found} of {len(drift)} series"
     title = theme.title(
-        finding if found else "No drift shows beyond the noise within a day",
+        finding if found else "Drift is not shown to exceed the noise within a day",
         "Counted at 5% by a permutation test, adjusted for the number of series.",
     )
     order = list(names.values())

@@ -87,7 +87,7 @@ def signature(model: ModelPlan, task: TaskItems) -> str:
         "answer": _joined([_decoding(setting) or checkpoint.reading for setting in settings]),
         "design": study.design,
     }
-    if model.screened and any(can_screen(setting.arm) for setting in settings):
+    if study.screen and any(can_screen(setting.arm) for setting in settings):
         fields["screen"] = "yes"
     for name, listed in study.factors.levels().items():
         used = dict.fromkeys(setting.arm.levels[name] for setting in settings)

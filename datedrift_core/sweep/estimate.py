@@ -115,7 +115,7 @@ def _notes(plan: Plan, sizes: pd.DataFrame, unread: list[str], lacking: list[Mod
         notes.append(f"These figures are for one day of `datedrift watch`{whole}.")
     if study.screen and (screened := [arm for arm in plan.arms if can_screen(arm)]):
         pilots = sum(len(arm.items) * PILOT_DAYS for arm in screened)
-        saved = (1 - AUDIT) * (count_cells(screened) - pilots) * sum(not model.url for model in study.models)
+        saved = (1 - AUDIT) * (count_cells(screened) - pilots) * len(study.models)
         notes.append(
             f"These figures are for the full grid. Screening computes about {plan.cells - saved:,.0f} of its cells, "
             "and the items near a tie, which only the pilot days show."

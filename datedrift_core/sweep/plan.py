@@ -109,7 +109,6 @@ class ModelPlan:
     def __init__(self, plan: Plan, spec: Model) -> None:
         self.plan, self.spec, self.checkpoint = plan, spec, open_checkpoint(spec, plan.study)
         self._composer = self.checkpoint.composer(plan.study)
-        self.screened = plan.study.screen and not spec.url  # a server's answers need not repeat
         self._frames: dict[tuple[object, ...], Frame] = {}
 
     def frame(self, arm: Arm, day: date) -> Frame:

@@ -125,7 +125,7 @@ def _sweep_models(plan: Plan, writer: RunWriter, shard: Shard | None, load: Load
         for model, work in missing.items():
             try:
                 with closing(Session(model, writer, tally, load)) as session:
-                    if model.screened:
+                    if plan.study.screen:
                         screen(session, work)
                     else:
                         session.measure(work)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtri
 
+from datedrift_core.stats.joined import crossed_block
 from datedrift_core.stats.series import varied
 from datedrift_core.stats.variance.blocks import KEYS, Block, blocks, root, unit
 from datedrift_core.stats.variance.corpus import response_values
@@ -71,7 +72,7 @@ def control_ratios(cells: pd.DataFrame) -> pd.DataFrame:
         controls += [(name, dated.cells, name) for name in ("repeat", "seed") if name in dated.factors]
         base = fewest.setdefault(tuple(block.key[name] for name in KEYS[:-1]), dated)
         if base is not dated:
-            controls.append(("shots", base.cells, "date"))
+            controls.append(("shots", crossed_block(base.cells), "date"))
         for control, other, over in controls:
             for response in block.responses:
                 found = spread_ratio(dated.cells, other, response, over)

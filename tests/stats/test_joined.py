@@ -1,6 +1,7 @@
 import pandas as pd
 from simulate import simulate_cells
 
+from datedrift_core.stats.controls import control_ratios
 from datedrift_core.stats.leaderboard import leaderboards
 from datedrift_core.stats.variance.components import run_components
 from datedrift_core.stats.variance.effects import factor_effects
@@ -25,6 +26,13 @@ def test_factors_are_compared_on_the_items_and_dates_that_have_them_all():
     joined, alone = (factor_effects(alpha(cells)) for cells in (JOINED, BLOCK))
     pd.testing.assert_frame_equal(joined, alone)
     pd.testing.assert_frame_equal(level_means(JOINED), level_means(BLOCK))
+
+
+def test_shots_are_compared_with_the_block_and_not_with_the_year():
+    shots = simulate_cells(["alpha"], items=30, days=20, wording=["none", "expert"], shots=[0, 5])
+    block = (shots["date"].cat.codes < 4) & (shots["item"].cat.codes < 12)
+    year = (shots["wording"] == "none") & (shots["shots"] == 0)
+    pd.testing.assert_frame_equal(control_ratios(shots[block | year]), control_ratios(shots[block]))
 
 
 def test_a_model_with_few_dates_does_not_hide_the_year_of_the_others():

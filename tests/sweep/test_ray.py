@@ -100,6 +100,7 @@ def test_models_take_turns_on_the_gpus_and_fail_alone_and_nothing_leaves_the_mac
             calls = [engine.score([ScoreRequest([1], [2, 3])] * 2) for _ in range(engine.replicas)]
             return [(next(call), engine.device)[1].split(",") for call in calls]
 
+    earlier = {each.laddr for each in psutil.Process().net_connections()}  # such as another test's to the Hub
     with cluster.connected(num_cpus=1, num_gpus=4):
         assert sorted(devices("small", 1)) == [["0"], ["1"], ["2"], ["3"]]
         for name, reason in (("gated", "log in first"), ("huge", "Check its memory")):
@@ -111,7 +112,8 @@ def test_models_take_turns_on_the_gpus_and_fail_alone_and_nothing_leaves_the_mac
         addresses, commands = set(), ""
         for process in (psutil.Process(), *started):
             try:
-                addresses |= {end.ip for each in process.net_connections() for end in (each.laddr, each.raddr) if end}
+                new = [each for each in process.net_connections() if each.laddr not in earlier]
+                addresses |= {end.ip for each in new for end in (each.laddr, each.raddr) if end}
                 commands += " ".join(process.cmdline())
             except psutil.NoSuchProcess:
                 continue

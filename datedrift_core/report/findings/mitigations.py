@@ -114,7 +114,7 @@ def advice(choices: pd.DataFrame) -> list[str]:
     for own_date, pin in pins.groupby(pins["reference"] == "date in the template"):
         models = listing(pin["model"], 3)
         reasons = ["removing it lowered a score"] * bool(pin["hurt"].any())
-        reasons += ["removing it was not tested"] * (not pin["tested"].all())
+        reasons += ["removing it was not tested on every task"] * (not pin["tested"].all())
         lead = "The chat template of {} adds a date, so" if own_date else "If the prompt of {} has a date,"
         sentences.append(f"{lead.format(models)} pin it and report it: {' or '.join(reasons)}.")
     if len(hosted := choices[choices["action"] == "report"]):

@@ -137,6 +137,7 @@ def main():
         bench.measure_peak()
         run = bench.generate if name == "gsm8k" else bench.score
         results[title] = run(source, shots, args.batch_sizes or sizes)
+    bench.measure_peak()
     table = [COLUMNS, ["---"] * len(COLUMNS)]
     for title, (work, theirs, size, ours, flops, agreement, _) in results.items():
         rate = f"{flops / 1e9:.0f} ({flops / bench.peak:.0%} of peak)" if flops else ""

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core import decompose
-from datedrift_core.stats.controls import expected_change, spread_ratio
-from datedrift_core.stats.shift import shift_test
-from datedrift_core.stats.variance.components import fit_cells, score_variance
-from datedrift_core.stats.variance.effects import effect
+from datedrift_core.analysis.date_effect.shift import shift_test
+from datedrift_core.analysis.variance.components import fit_cells, score_variance
+from datedrift_core.analysis.variance.controls import expected_change, spread_ratio
+from datedrift_core.analysis.variance.effects import effect
 
 DAYS, CROSSED_DAYS, LEVELS, SEEDS = 12, 4, 3, 3
 HAND = 3  # of the nine settings, how many a sampled design gives each item

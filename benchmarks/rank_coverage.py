@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from datedrift_core.stats.date_nulls import correlation_test, fields
-from datedrift_core.stats.leaderboard import standings
-from datedrift_core.stats.panels import Panel
-from datedrift_core.stats.patterns import direction_test, period_test, trend_test
-from datedrift_core.stats.planning import expected_range, items_needed
+from datedrift_core.analysis.leaderboard.planning import expected_range, items_needed
+from datedrift_core.analysis.leaderboard.ranks import standings
+from datedrift_core.analysis.paired import Panel
+from datedrift_core.analysis.patterns.date_nulls import correlation_test, fields
+from datedrift_core.analysis.patterns.trends import direction_test, period_test, trend_test
 
 YEAR = np.arange("2024-01-01", "2025-01-01", dtype="datetime64[D]").astype(str)
 #: Right answers are not spread evenly over the letters, and the models lean to one, so a letter bias moves the score.

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from datedrift_core.analysis.screening import missed_bound, screening_summary
 from datedrift_core.columns import CALENDAR_TASK, FACTORS
-from datedrift_core.stats.screening import missed_bound, screening_summary
 from datedrift_core.store import load_run
 from datedrift_core.sweep.screening import AUDIT, FEWEST_DAYS, Grid, replay, seed_of
 

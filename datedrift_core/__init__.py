@@ -1,32 +1,55 @@
-"""Find the date hidden in a language model's prompt, measure its effect, and remove it."""
+"""Find the date hidden in a language model's prompt, measure its effect, and remove it.
+
+    import datedrift_core as dd
+
+    dd.audit(model), dd.pin(model, ...)       is there a date in the prompt? Fix it or remove it
+    dd.load_study(...), dd.run_sweep(study)   measure; dd.Task, dd.Factor and dd.Model are your own
+    run = dd.load_run(folder)                 run.cells is a DataFrame
+    dd.date_effect(run)                       how far does the date move the score?
+    dd.variance(run)                          the date against wording, order and examples
+    dd.leaderboard(run), dd.compare(run, a, b), dd.remedies(run), dd.provider(run), dd.compare_paper(run)
+    dd.publish(run, "site")                   the notebooks as a static site
+
+Each analysis returns a result with `.text`, `.table`, `.chart` and `.warnings`.
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from datedrift_core.commands.audit import audit
-    from datedrift_core.errors import InputError
-    from datedrift_core.prompts import pin
-    from datedrift_core.stats.variance import decompose
-    from datedrift_core.store import load_run
-    from datedrift_core.study import load_study
-    from datedrift_core.sweep import run_sweep
-
-__all__ = ["InputError", "audit", "decompose", "load_run", "load_study", "pin", "run_sweep"]
+from datedrift_core import moved  # noqa: F401  (it serves the names of earlier releases)
 
 # Imported on first use, so that the command starts at once and an audit loads no numerical library.
 _HOMES = {
     "InputError": "errors",
-    "audit": "commands.audit",
+    "audit": "cli.audit",
     "pin": "prompts",
-    "decompose": "stats.variance",
-    "load_run": "store",
+    "Task": "tasks",
+    "Factor": "study",
+    "Model": "study",
     "load_study": "study",
     "run_sweep": "sweep",
+    "Run": "store",
+    "load_run": "store",
+    "date_effect": "analysis.date_effect",
+    "variance": "analysis.variance",
+    "decompose": "analysis.mixed_models",
+    "leaderboard": "analysis.leaderboard",
+    "compare": "analysis.leaderboard",
+    "remedies": "analysis.remedies",
+    "provider": "analysis.provider",
+    "compare_paper": "analysis.paper",
+    "publish": "report",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("datedrift")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

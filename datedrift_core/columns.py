@@ -1,5 +1,7 @@
 """The columns of a table of cells: what the run folder hands to the statistics. docs/run-format.md explains each."""
 
+from typing import Any
+
 #: Every factor, with the level that a study has when it does not name that factor.
 FACTORS: dict[str, str | int | bool] = {
     "placebo": False,
@@ -50,3 +52,13 @@ CONTEXT = ("kind", "subject", "channel")
 
 #: The task whose questions ask for today's date.
 CALENDAR_TASK = "calendar"
+
+
+def own_factors(cells: Any) -> list[str]:
+    """The columns of a run's cells that are factors of the user's own. They behave like `SAMPLED_FACTORS`."""
+    return [name for name in cells.attrs.get("own_factors", ()) if name in cells]
+
+
+def factors_of(cells: Any) -> list[str]:
+    """Every factor that has a column in these cells, built in or the user's own."""
+    return [*(name for name in FACTORS if name in cells), *own_factors(cells)]

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from IPython.display import display
 
+from datedrift_core.analysis.charts import theme
+from datedrift_core.analysis.summary import Answer
 from datedrift_core.bundle import bundled
-from datedrift_core.charts import theme
 from datedrift_core.report import snapshot
-from datedrift_core.report.findings.summary import Answer
 from datedrift_core.report.markup import MARK, answers_html, methods_text, sentence_html, table_html
 from datedrift_core.report.privacy import without_gated_text
 from datedrift_core.store import Run, load_run

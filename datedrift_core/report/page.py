@@ -14,7 +14,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from datedrift_core.report.findings.summary import Answer
+from datedrift_core.analysis.summary import Answer
 from datedrift_core.report.markup import MARK
 
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")

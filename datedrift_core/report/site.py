@@ -13,9 +13,9 @@ import jinja2
 import pandas as pd
 import vl_convert
 
-from datedrift_core.charts.widgets import without_widgets
-from datedrift_core.report.findings import count
-from datedrift_core.report.findings.summary import short_names, shorten_names
+from datedrift_core.analysis.charts.widgets import without_widgets
+from datedrift_core.analysis.phrases import count
+from datedrift_core.analysis.summary import short_names, shorten_names
 from datedrift_core.report.markup import methods_latex, methods_text, sentence_html, table_html, table_latex
 from datedrift_core.report.page import Block, Page, code_html
 from datedrift_core.report.privacy import LocalPaths

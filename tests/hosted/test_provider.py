@@ -9,9 +9,9 @@ import pytest
 import vl_convert
 
 from datedrift_core import load_run
+from datedrift_core.analysis.provider import drift as provider
 from datedrift_core.bundle import bundled
 from datedrift_core.report import notebook
-from datedrift_core.stats import provider
 from datedrift_core.store import write_run
 
 

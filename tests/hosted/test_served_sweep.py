@@ -12,8 +12,8 @@ from mock_server import completion, error, item_of, right_answer
 from quizzes import write_quiz, write_rows
 
 from datedrift_core import load_run
+from datedrift_core.analysis.date_effect.calibration import daily_ece
 from datedrift_core.engines.http.replies import Listed
-from datedrift_core.stats.calibration import daily_ece
 from datedrift_core.sweep.hosted import listed_result
 
 KEY = "sk-test-0123456789abcdefghij"

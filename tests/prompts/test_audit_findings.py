@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pandas as pd
 from prompts import zoo
 
-from datedrift_core.report.findings import audit as findings
+from datedrift_core.analysis import audit_text as findings
 
 
 def test_a_runs_templates(tmp_path):

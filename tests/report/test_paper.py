@@ -13,10 +13,11 @@ from rank_cases import CASES, translations
 from simulate import simulate_cells
 
 from datedrift_core import load_run, load_study
+from datedrift_core.analysis.date_effect import daily
+from datedrift_core.analysis.date_effect.spread import date_spread
+from datedrift_core.analysis.paper import comparison as paper
 from datedrift_core.bundle import bundled
 from datedrift_core.report import notebook
-from datedrift_core.stats import daily, paper
-from datedrift_core.stats.spread import date_spread
 from datedrift_core.store import write_run
 
 LLAMA = "meta-llama/Llama-3.1-8B-Instruct"

@@ -2,13 +2,13 @@ import pandas as pd
 import pytest
 from simulate import simulate_cells
 
-from datedrift_core.report.findings.date_effect import signed_scores
-from datedrift_core.report.findings.mitigations import advice
-from datedrift_core.report.findings.provenance import cautions, methods
-from datedrift_core.report.findings.summary import remedy
-from datedrift_core.stats.daily import daily_scores, dated_cells
-from datedrift_core.stats.mitigations import compare_options, recommend, usefulness
-from datedrift_core.stats.spread import date_spread
+from datedrift_core.analysis.date_effect.daily import daily_scores, dated_cells
+from datedrift_core.analysis.date_effect.methods import cautions, methods
+from datedrift_core.analysis.date_effect.spread import date_spread
+from datedrift_core.analysis.date_effect.text import signed_scores
+from datedrift_core.analysis.remedies.options import compare_options, recommend, usefulness
+from datedrift_core.analysis.remedies.text import advice
+from datedrift_core.analysis.summary import remedy
 
 
 def said(cells, signature="model:a|answer:letter"):

@@ -10,9 +10,9 @@ import pytest
 import vl_convert
 from rank_cases import CASES
 
+from datedrift_core.analysis.remedies.text import pin_command
 from datedrift_core.bundle import bundled
 from datedrift_core.report import notebook
-from datedrift_core.report.findings.mitigations import pin_command
 from datedrift_core.store import write_run
 
 EXPECTED = {

@@ -8,14 +8,14 @@ import pytest
 from report_runs import uneven_cells
 from simulate import simulate_cells
 
-from datedrift_core.charts.variance import effects_chart
-from datedrift_core.report.findings import summary
-from datedrift_core.report.findings.audit import Audited
-from datedrift_core.report.findings.date_effect import compared
-from datedrift_core.report.findings.scope import scope
-from datedrift_core.stats.daily import daily_scores, dated_cells
-from datedrift_core.stats.leaderboard import leaderboards
-from datedrift_core.stats.spread import date_spread
+from datedrift_core.analysis import summary
+from datedrift_core.analysis.audit_text import Audited
+from datedrift_core.analysis.date_effect.daily import daily_scores, dated_cells
+from datedrift_core.analysis.date_effect.spread import date_spread
+from datedrift_core.analysis.date_effect.text import compared
+from datedrift_core.analysis.leaderboard.ranks import leaderboards
+from datedrift_core.analysis.scope import scope
+from datedrift_core.analysis.variance.charts import effects_chart
 
 
 @pytest.mark.parametrize(

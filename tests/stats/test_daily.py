@@ -5,9 +5,9 @@ import sacrebleu
 from report_runs import WORDS, generated
 from simulate import simulate_cells
 
-from datedrift_core.stats.calibration import daily_ece
-from datedrift_core.stats.daily import daily_scores, dated_cells, no_date_scores, paired_arms
-from datedrift_core.stats.scores import unit_scores
+from datedrift_core.analysis.date_effect.calibration import daily_ece
+from datedrift_core.analysis.date_effect.daily import daily_scores, dated_cells, no_date_scores, paired_arms
+from datedrift_core.analysis.scores import unit_scores
 
 
 def test_a_daily_score_uses_the_reference_level_and_no_control():

@@ -9,9 +9,9 @@ import pytest
 from scipy.stats import chi2
 
 from datedrift_core import InputError, decompose
-from datedrift_core.stats.variance import reml
-from datedrift_core.stats.variance.layout import Layout
-from datedrift_core.stats.variance.moments import moments
+from datedrift_core.analysis.mixed_models import reml
+from datedrift_core.analysis.mixed_models.layout import Layout
+from datedrift_core.analysis.mixed_models.moments import moments
 
 LME4 = Path(__file__).parent / "lme4"
 FACTORS = ["item", "date", "wording"]

@@ -10,15 +10,15 @@ from rank_cases import one_at_a_time, translations
 from simulate import simulate_cells
 
 from datedrift_core import InputError, decompose
-from datedrift_core.report.findings import variance as findings
-from datedrift_core.stats.controls import control_ratios, expected_change, spread_ratio
-from datedrift_core.stats.shift import shift_test
-from datedrift_core.stats.variance.components import binomial_check, run_components, score_variance
-from datedrift_core.stats.variance.corpus import response_values
-from datedrift_core.stats.variance.effects import date_check, effect, factor_effects
-from datedrift_core.stats.variance.levels import level_means
-from datedrift_core.stats.variance.mixedlm import cross_check, shots_effect
-from datedrift_core.stats.variance.spread import spread
+from datedrift_core.analysis.date_effect.shift import shift_test
+from datedrift_core.analysis.mixed_models.mixedlm import cross_check, shots_effect
+from datedrift_core.analysis.variance import text as findings
+from datedrift_core.analysis.variance.components import binomial_check, run_components, score_variance
+from datedrift_core.analysis.variance.controls import control_ratios, expected_change, spread_ratio
+from datedrift_core.analysis.variance.corpus import response_values
+from datedrift_core.analysis.variance.effects import date_check, effect, factor_effects
+from datedrift_core.analysis.variance.levels import level_means
+from datedrift_core.analysis.variance.spread import spread
 
 FACTORS = ["date", "wording", "order"]
 

@@ -3,7 +3,7 @@ import pytest
 from report_runs import generated
 from simulate import simulate_cells
 
-from datedrift_core.stats.flips import common_start, flipping_items, item_flips, parting_answers
+from datedrift_core.analysis.date_effect.flips import common_start, flipping_items, item_flips, parting_answers
 
 
 def listed(gated=False):

@@ -1,11 +1,11 @@
 import pandas as pd
 from simulate import simulate_cells
 
-from datedrift_core.stats.controls import control_ratios
-from datedrift_core.stats.leaderboard import leaderboards
-from datedrift_core.stats.variance.components import run_components
-from datedrift_core.stats.variance.effects import factor_effects
-from datedrift_core.stats.variance.levels import level_means
+from datedrift_core.analysis.leaderboard.ranks import leaderboards
+from datedrift_core.analysis.variance.components import run_components
+from datedrift_core.analysis.variance.controls import control_ratios
+from datedrift_core.analysis.variance.effects import factor_effects
+from datedrift_core.analysis.variance.levels import level_means
 
 FULL = simulate_cells(models=["alpha", "beta", "brief"], items=30, days=20, wording=["none", "expert", "helper"])
 FEW_DAYS = FULL["date"].cat.codes < 4

@@ -6,8 +6,8 @@ from rank_cases import one_at_a_time, translations
 from scipy import stats
 from simulate import simulate_cells
 
-from datedrift_core.report.findings.leaderboard import headline
-from datedrift_core.stats.leaderboard import leaderboards, table
+from datedrift_core.analysis.leaderboard.ranks import leaderboards, table
+from datedrift_core.analysis.leaderboard.text import headline
 
 
 def cells_from(counts):

@@ -6,9 +6,9 @@ import pytest
 from rank_cases import with_calendar
 from simulate import simulate_cells
 
-from datedrift_core.charts.mitigations import trade_offs
-from datedrift_core.report.findings.mitigations import advice, stability
-from datedrift_core.stats.mitigations import compare_options, recommend, usefulness
+from datedrift_core.analysis.remedies.charts import trade_offs
+from datedrift_core.analysis.remedies.options import compare_options, recommend, usefulness
+from datedrift_core.analysis.remedies.text import advice, stability
 
 
 def choose(cells):

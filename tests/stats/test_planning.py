@@ -6,9 +6,15 @@ import sacrebleu
 from rank_cases import translations
 from simulate import simulate_cells
 
+from datedrift_core.analysis.leaderboard.planning import (
+    expected_range,
+    expected_ranges,
+    item_points,
+    items_needed,
+    settle,
+)
+from datedrift_core.analysis.paired import shared_panels
 from datedrift_core.errors import InputError
-from datedrift_core.stats.panels import shared_panels
-from datedrift_core.stats.planning import expected_range, expected_ranges, item_points, items_needed, settle
 
 
 def test_fewer_days_give_the_mean_range_of_all_subsets():

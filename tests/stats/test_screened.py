@@ -6,15 +6,15 @@ import pandas as pd
 import pytest
 from simulate import simulate_cells
 
-from datedrift_core.report.findings import screening as findings
-from datedrift_core.stats.calibration import daily_ece
-from datedrift_core.stats.daily import daily_scores, dated_cells
-from datedrift_core.stats.flips import item_flips
-from datedrift_core.stats.leaderboard import leaderboards
-from datedrift_core.stats.screening import missed_bound, screening_summary
-from datedrift_core.stats.soundness import letter_habits
-from datedrift_core.stats.variance.components import fullest_date
-from datedrift_core.stats.variance.effects import factor_effects
+from datedrift_core.analysis import screening_text as findings
+from datedrift_core.analysis.date_effect.calibration import daily_ece
+from datedrift_core.analysis.date_effect.daily import daily_scores, dated_cells
+from datedrift_core.analysis.date_effect.flips import item_flips
+from datedrift_core.analysis.date_effect.soundness import letter_habits
+from datedrift_core.analysis.leaderboard.ranks import leaderboards
+from datedrift_core.analysis.screening import missed_bound, screening_summary
+from datedrift_core.analysis.variance.components import fullest_date
+from datedrift_core.analysis.variance.effects import factor_effects
 
 screened = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "screening.py"))["screened"]
 

@@ -1,6 +1,6 @@
 from simulate import simulate_cells
 
-from datedrift_core.stats.series import date_series
+from datedrift_core.analysis.selection import date_series
 
 
 def test_the_series_is_the_dated_reference():

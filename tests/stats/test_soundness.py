@@ -2,8 +2,8 @@ import numpy as np
 from report_runs import generated
 from simulate import simulate_cells
 
-from datedrift_core.report.findings import answers
-from datedrift_core.stats.soundness import answer_outcomes, letter_habits
+from datedrift_core.analysis.date_effect import answers_text as answers
+from datedrift_core.analysis.date_effect.soundness import answer_outcomes, letter_habits
 
 
 def test_a_model_that_always_says_a_is_flagged_and_a_sound_one_is_not():

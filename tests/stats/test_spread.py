@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 from simulate import simulate_cells
 
-from datedrift_core.report.findings import date_effect
-from datedrift_core.stats.spread import date_spread, sd_interval, subject_spread
+from datedrift_core.analysis.date_effect import text as date_effect
+from datedrift_core.analysis.date_effect.spread import date_spread, sd_interval, subject_spread
 
 
 def spread_of(scores, step):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from datedrift_core.stats.spread import sd_interval
+from datedrift_core.analysis.date_effect.spread import sd_interval
 
 YEAR = pd.date_range("2024-01-01", "2024-12-31")
 

@@ -13,8 +13,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from datedrift_core import InputError, load_run, run_sweep
+from datedrift_core.analysis.selection import date_series
 from datedrift_core.engines.pytorch.engine import TorchEngine
-from datedrift_core.stats.series import date_series
 from datedrift_core.store.parts import part_paths
 from datedrift_core.store.writer import open_writer
 

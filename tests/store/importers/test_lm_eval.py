@@ -10,9 +10,9 @@ from lm_eval_logs import FIXTURES, make_logs
 from sacrebleu import corpus_bleu
 from scipy.special import softmax
 
+from datedrift_core.analysis.scores import unit_scores
+from datedrift_core.analysis.selection import date_series
 from datedrift_core.errors import InputError
-from datedrift_core.stats.scores import unit_scores
-from datedrift_core.stats.series import date_series
 from datedrift_core.store import load_run
 from datedrift_core.store.importers import Choices, import_logs
 from datedrift_core.store.importers.likelihoods import Scored, option_results

@@ -1,0 +1,1 @@
+"""One package for each question about a run: its figures, its charts and its sentences."""

@@ -1,0 +1,38 @@
+"""Lay one chart out as a panel for each task."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from datedrift_core.analysis.charts import theme
+
+
+def panel_size(rows: pd.DataFrame) -> dict[str, int]:
+    one = rows["panel"].nunique() == 1
+    return {"width": theme.WIDTH if one else theme.PANEL_WIDTH, "height": theme.HEIGHT if one else theme.PANEL_HEIGHT}
+
+
+def in_panels(chart: Any, rows: pd.DataFrame, title: Any, columns: int = 2, **scales: Any) -> alt.FacetChart:
+    """Repeat a chart that has no data of its own for each value of the column `panel`, in the order of the rows."""
+    order = list(rows["panel"].unique())
+    header = alt.Header(labelAnchor="start", labelLimit=theme.PANEL_WIDTH + 30)
+    if any("\n" in str(panel) for panel in order):
+        header.labelExpr = r"split(datum.value, '\n')"
+    facet = alt.Facet("panel:N", title=None, sort=order, header=header)
+    chart = chart.facet(facet, data=plain(rows), columns=columns, title=title)
+    panels: alt.FacetChart = chart.resolve_scale(**scales).resolve_axis(x="independent", y="independent")
+    return panels
+
+
+def with_panels(rows: pd.DataFrame) -> pd.DataFrame:
+    """Name each row's panel after its task and metric."""
+    rows = rows.sort_values(["task", "metric"], kind="stable")
+    return rows.assign(panel=rows["task"].astype(str) + ": " + rows["metric"].astype(str))
+
+
+def plain(rows: pd.DataFrame) -> pd.DataFrame:
+    """Every row is written into the page, so digits that no one can see are left out."""
+    small = [name for name, column in rows.select_dtypes("float").items() if 0 < column[column != 0].abs().min() < 1e-2]
+    digits = dict.fromkeys(rows.select_dtypes("float"), 3) | dict.fromkeys(small, 7)
+    return rows.round(digits).astype(dict.fromkeys(rows.select_dtypes("category"), "str"))

@@ -1,0 +1,1 @@
+"""How far does the date move the score, and on which items?"""

@@ -1,0 +1,1 @@
+"""Does A beat B on every day?"""

@@ -1,0 +1,91 @@
+"""Sparse likelihoods, by GPBoost (Sigrist, 2022): REML for unbalanced designs, and a binomial model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from datedrift_core.analysis.mixed_models.layout import MEAN, Floats, Layout, Term
+
+_STEPS, _ROUNDS = 100, 6
+#: GPBoost has the plain likelihood. REML is that likelihood with the mean integrated out under a flat prior, which a
+#: random intercept gives when its variance is held at many times the data's.
+_FLAT = 3e3
+#: In standard errors: the step of a numerical derivative, and the size below which a variance is zero.
+_STEP = 1e-4
+
+
+def fit_reml(layout: Layout, terms: Sequence[Term], values: Floats, rough: Floats) -> tuple[Floats, bool]:
+    """The variances of `terms`, whose last is the residual, from a `rough` guess; and whether the fit converged.
+
+    GPBoost's own optimiser is not used: it works on logarithms, which never reach zero, and its gradient is slow
+    where a design has thousands of interaction levels.
+    """
+    scale = values.var()
+    standard = (values - values.mean()) / np.sqrt(scale)
+    model = _model(layout, [*terms[:-1], MEAN], "gaussian")
+    carried, degrees = layout.carried(terms), layout.working_degrees(terms)
+
+    def loss(variances: Floats) -> float:
+        return float(model.neg_log_likelihood(np.r_[variances[-1], variances[:-1], _FLAT], standard))
+
+    variances = np.maximum(rough / scale, 0)
+    variances[-1] = max(abs(rough[-1]) / scale, 1e-8)
+    for _ in range(_ROUNDS):
+        # In these coordinates the curvature is near 1 in every direction: exactly so for a balanced design.
+        whiten = (np.sqrt(degrees / 2) / (carried @ variances))[:, None] * carried
+        variances, gain = _descend(loss, variances, whiten)
+        if gain < 1e-2:
+            break
+    zero = variances * np.diag(whiten) < _STEP
+    zero[-1] = False
+    return np.where(zero, 0.0, variances * scale), bool(gain < 1e-2)
+
+
+def _descend(loss: Callable[[Floats], float], start: Floats, whiten: Floats) -> tuple[Floats, float]:
+    """The best variances found, and by how much they beat the start; infinitely much if the search ran out."""
+    back, errors = np.linalg.inv(whiten), 1 / np.diag(whiten)
+    floor = np.r_[1e-8 * errors[:-1], max(1e-3 * start[-1], 1e-10)]
+    seen: dict[bytes, float] = {}
+
+    def at(point: Floats) -> Floats:
+        return np.asarray(np.maximum(start + back @ point, floor))
+
+    def value(point: Floats) -> float:
+        if point.tobytes() not in seen:
+            seen[point.tobytes()] = loss(at(point))
+        return seen[point.tobytes()]
+
+    def slope(point: Floats) -> Floats:
+        ahead = np.array([loss(at(point) + step) for step in np.diag(_STEP * errors)])
+        return np.asarray((ahead - value(point)) / (_STEP * errors) @ back)
+
+    origin = np.zeros(len(start))
+    positive = {
+        "type": "ineq", "fun": lambda point: (start + back @ point - floor) / errors,
+        "jac": lambda _: back / errors[:, None],
+    }  # fmt: skip
+    options = {"ftol": 1e-7, "maxiter": _STEPS}
+    found = minimize(value, origin, jac=slope, method="SLSQP", constraints=positive, options=options)
+    best = min(found.x, origin, key=value)
+    return at(best), value(origin) - value(best) if found.success else np.inf
+
+
+def fit_binomial(layout: Layout, terms: Sequence[Term], scores: Floats) -> tuple[Floats, float, bool]:
+    """Variances on the logit scale (Laplace approximation), the mean slope of the link, and whether it converged."""
+    model = _model(layout, terms, "bernoulli_logit")
+    model.fit(scores, X=np.ones((layout.rows, 1)), params={"maxit": _STEPS})
+    effects = np.asarray(model.predict_training_data_random_effects()).sum(axis=1)
+    chance = expit(effects + np.ravel(model.get_coef(format_pandas=False))[0])
+    variances = np.ravel(model.get_cov_pars(format_pandas=False))
+    return variances, float(np.mean(chance * (1 - chance))), bool(model._get_num_optim_iter() < _STEPS)
+
+
+def _model(layout: Layout, terms: Sequence[Term], likelihood: str) -> Any:
+    import gpboost  # takes a second, and balanced designs do without it
+
+    groups = np.column_stack([layout.codes(term) for term in terms])
+    # The default for crossed factors is a stochastic approximation.
+    return gpboost.GPModel(group_data=groups, likelihood=likelihood, matrix_inversion_method="cholesky")

@@ -1,0 +1,1 @@
+"""How do a run's figures compare with the paper's?"""

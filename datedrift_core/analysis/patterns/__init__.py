@@ -1,0 +1,1 @@
+"""Is any day better in general?"""

@@ -1,0 +1,1 @@
+"""What does a hosted model do from day to day?"""

@@ -1,0 +1,1 @@
+"""How much is date, and how much wording, order and examples?"""

@@ -1,1 +1,0 @@
-"""Data frames in, Altair charts out."""

@@ -1,0 +1,66 @@
+"""The `datedrift` command: parse the arguments, hand over to the command's module, turn errors into exit codes."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from datedrift_core.errors import InputError, NotebookError, log
+
+#: Each module has `configure(parser)` and `run(args) -> int`. Only the chosen one is imported.
+COMMANDS = {
+    "audit": ("audit", "say whether a chat template or a provider puts a date in the prompt"),
+    "pin": ("pin", "print a chat template with its date fixed or gone"),
+    "run": ("run", "sweep a study, analyse it and publish the report"),
+    "sweep": ("sweep", "the sweep alone"),
+    "watch": ("watch", "add today's answers from a hosted model to a run"),
+    "report": ("report", "analyse runs and publish the report"),
+    "notebooks": ("notebooks", "copy the notebooks to a folder, to open them in JupyterLab"),
+    "status": ("status", "count a run's cells: done, failed and left"),
+    "doctor": ("doctor", "say what works on this machine, and check an engine"),
+    "export": ("export", "write a run's cells as CSV or Parquet"),
+    "items": ("items", "show how a source of questions was read"),
+    "prompts": ("prompts", "show what the model would get, without loading weights"),
+    "grade": ("grade", "grade generated answers"),
+    "regrade": ("regrade", "grade a run's stored answers again"),
+    "variance": ("variance", "variance components of any table"),
+    "import": ("import_logs", "turn other harnesses' per-item logs into a run"),
+}
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="datedrift", description="Find the date hidden in a model's prompt, measure its effect, and remove it."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        if name == chosen:
+            module = import_module(f"datedrift_core.cli.{module_name}")
+            module.configure(command)
+            command.set_defaults(handler=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    args = _parser(arguments[0] if arguments else None).parse_args(arguments)
+    messages = logging.StreamHandler(sys.stderr)
+    log.addHandler(messages)
+    log.setLevel(logging.INFO)
+    try:
+        return int(args.handler(args))
+    except BrokenPipeError:
+        # The reader, `head` say, has gone; Python would complain again while flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (InputError, OSError, NotebookError) as error:
+        print(f"datedrift: {error}", file=sys.stderr)
+        return 1 if isinstance(error, NotebookError) else 2
+    except KeyboardInterrupt as interrupt:
+        print(f"datedrift: {str(interrupt) or 'interrupted.'}", file=sys.stderr)
+        return 130
+    finally:
+        log.removeHandler(messages)

@@ -1,1 +1,0 @@
-"""One module for each command: its flags, and the calls into the core that carry it out."""

@@ -1,1 +1,0 @@
-"""Data frames in, data frames out. Import the module that answers your question."""

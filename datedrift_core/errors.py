@@ -10,6 +10,10 @@ log = logging.getLogger("datedrift")
 class InputError(ValueError):
     """Something the user can put right. The message names the place and the remedy; the command exits 2."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of the traceback. `%debug` still reaches the frames."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class NotebookError(RuntimeError):
     """A notebook's cell raised something other than bad input, or its kernel died. The command exits 1."""

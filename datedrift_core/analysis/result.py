@@ -1,10 +1,19 @@
-"""What every analysis returns."""
+"""What every analysis returns, and how it shows itself in Jupyter."""
 
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from html import escape
 from typing import ClassVar
 
 import altair as alt
 import pandas as pd
+from IPython.display import display
+
+from datedrift_core.analysis.charts import theme
+
+#: The key in an output's metadata under which the report finds the output's content as data.
+MARK = "datedrift"
 
 
 class Result(ABC):
@@ -33,5 +42,36 @@ class Result(ABC):
         """Cautions that belong beside the finding."""
         return []
 
+    @property
+    def methods(self) -> str:
+        """Sentences for a paper's methods section. The report joins those of all results into one paragraph."""
+        return ""
+
+    @property
+    def tests(self) -> int:
+        """How many significance tests the result makes. The report gives their sum."""
+        return 0
+
     def __repr__(self) -> str:
         return self.text
+
+    def _repr_html_(self) -> str:
+        return paragraphs_html([self.text, *(f"Caution: {warning}" for warning in self.warnings)])
+
+    def _ipython_display_(self) -> None:
+        module, empty = type(self).__module__, self.table.empty
+        topic = module.split(".")[2] if module.startswith("datedrift_core.analysis.") else type(self).__name__
+        finding = {"topic": topic, "question": self.question, "text": self.text, "warnings": list(self.warnings)}
+        mark = {"finding": {**finding, "methods": self.methods, "tests": int(self.tests), "empty": empty}}
+        display({"text/plain": self.text, "text/html": self._repr_html_()}, raw=True, metadata={MARK: mark})
+        if not empty:
+            if (chart := self.chart) is not None:
+                display(theme.mimebundle(theme.to_spec(chart)), raw=True, metadata={MARK: {"name": topic}})
+            display(self.table, metadata={MARK: {"name": topic}})
+
+
+def paragraphs_html(sentences: Iterable[str]) -> str:
+    """A paragraph for each sentence. It stays text, except that `a setting` is set as code."""
+    texts = (re.sub(r"(?<!`)`([^`\n]+)`(?!`)", r"<code>\1</code>", escape(sentence)) for sentence in sentences)
+    # Without these classes, MathJax would typeset whatever stands between two dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(f"<p>{text}</p>" for text in texts)}</div>'

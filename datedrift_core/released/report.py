@@ -1,3 +1,5 @@
+from datedrift_core.analysis.summary import Answer as Answer
+
 MOVED: dict[str, str] = {
     "charts": "",
     "charts.panels": "analysis.charts.panels",

@@ -1,7 +1,7 @@
-"""The look that all charts share: sizes, type, and one colour for each model."""
+"""The look that all charts share: sizes, type, and one colour for each model. They display without a network."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import altair as alt
@@ -33,24 +33,37 @@ _CONFIG: Any = {
     "mark": {"color": PALETTE[0]},
 }  # fmt: skip
 
+#: JupyterLab draws this type with its own copy of Vega; Altair's default loads scripts from the web.
+VEGA_LITE = "application/vnd.vegalite.v5+json"
+
 _models: list[str] = []
 
 
 def enable(models: Iterable[str] = ()) -> None:
-    """Style every chart from now on, and keep each of these models in one colour whichever of them a chart shows."""
+    """Style every Altair chart from now on, and keep each of these models in one colour whichever a chart shows."""
     _models[:] = [str(model) for model in models]
-    alt.theme.register("datedrift", enable=True)(lambda: {"config": _CONFIG})
+    if alt.theme.active == "default":
+        alt.theme.register("datedrift", enable=True)(lambda: {"config": _CONFIG})
+    if alt.renderers.active == "default":
+        alt.renderers.register("datedrift", mimebundle)
+        alt.renderers.enable("datedrift")
     alt.data_transformers.disable_max_rows()
 
 
 def model_color(models: Iterable[str], field: str = "model") -> alt.Color:
-    """The colour channel for a chart of these models: `color=model_color(frame["model"])`."""
+    """The colour channel for a chart of these models, by whole or short name: `color=model_color(frame["model"])`.
+
+    The colours are the theme's, so `chart.configure_range(category=[...])` replaces them.
+    """
     shown = list(dict.fromkeys(str(model) for model in models))
-    known = list(dict.fromkeys([*_models, *shown]))
-    domain = [model for model in known if model in shown]
-    colours = [PALETTE[known.index(model) % len(PALETTE)] for model in domain]
-    legend = alt.Legend(title=None, columns=3 if max(map(len, domain), default=0) < 28 else 2, symbolOpacity=1)
-    return alt.Color(f"{field}:N", scale=alt.Scale(domain=domain, range=colours), legend=legend)
+    # A model's place in the domain is its colour, so absent models keep their places and stay out of the legend.
+    places = (
+        known if known in shown or (short := known.partition("/")[2]) not in shown else short for known in _models
+    )
+    domain = list(dict.fromkeys([*places, *shown]))
+    columns = 3 if max(map(len, shown), default=0) < 28 else 2
+    legend = alt.Legend(title=None, values=sorted(shown, key=domain.index), columns=columns, symbolOpacity=1)
+    return alt.Color(f"{field}:N", scale=alt.Scale(domain=domain), legend=legend)
 
 
 def title(finding: str, detail: str = "") -> alt.TitleParams:
@@ -63,3 +76,24 @@ def to_spec(chart: alt.TopLevelMixin) -> dict[str, Any]:
     enable(list(_models))
     # Checking against the schema takes longer than everything else in a notebook; the tests draw every chart instead.
     return chart.to_dict(validate=False)
+
+
+def mimebundle(spec: dict[str, Any]) -> dict[str, Any]:
+    """A chart as Jupyter displays it. Where it is coloured by `model` with no scale, each model gets its own colour."""
+    tables = (rows for rows in spec.get("datasets", {}).values() if isinstance(rows, list))
+    models = {row["model"]: None for rows in tables for row in rows if isinstance(row.get("model"), str)}
+    for view in _views(spec) if models else ():
+        channel = view.get("encoding", {}).get("color", {})
+        if channel.get("field") == "model" and "scale" not in channel:
+            ours = model_color(models).to_dict(validate=False)
+            view["encoding"]["color"] = {"scale": ours["scale"], "legend": ours["legend"], **channel, "type": "nominal"}
+    return {"text/plain": "Chart", VEGA_LITE: spec}
+
+
+def _views(view: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield view
+    for key in ("layer", "vconcat", "hconcat", "concat"):
+        for part in view.get(key, ()):
+            yield from _views(part)
+    if "spec" in view:
+        yield from _views(view["spec"])

@@ -1,7 +1,10 @@
 """Read dates as people write them, and spell them, whatever the machine's locale or time zone."""
 
 import re
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from datetime import date, datetime
+from typing import Literal, get_args
 
 from datedrift_core.errors import InputError
 
@@ -12,41 +15,88 @@ MONTHS = (
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 FORMATS = {"iso": "%Y-%m-%d", "long": "%B %-d, %Y", "weekday": "%A, %B %-d, %Y"}
 
-_DAY, _MONTH, _YEAR = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4})"
+#: Which of day, month and year comes first in a date such as 03/05/2024.
+Order = Literal["dmy", "mdy", "ymd"]
+
+_DAY, _MONTH = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<m>[a-z]{3,9})\.?"
+_WEEKDAY = rf"^(?:{'|'.join(name[:3].lower() for name in WEEKDAYS)})[a-z]*\.?,? (?:the )?"
+_TIME = r"(?:t|,? | at )\d\d?:\d\d[\d:.,]*(?: ?[ap]m)?(?: ?[a-z]{1,5})?(?: ?[-+][\d:]+)?$"
 _SPELLINGS = (
-    rf"{_YEAR}([-/.])(?P<month>\d{{1,2}})\2(?P<day>\d{{1,2}})(?:[t ]00:00(?::00)?)?",
-    rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
-    rf"{_DAY}[ -]{_MONTH},?[ -]{_YEAR}",
-    rf"{_MONTH} {_DAY},? {_YEAR}",
+    r"(?P<y>\d{4})(?:[-/.]| ?[年년]) ?(?P<m>\d\d?|[a-z]{3,9})(?:[-/.]| ?[月월]) ?(?P<d>\d\d?)(?:\.| ?[日일])?",
+    r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)(?:\.0)?",
+    rf"{_DAY}[ /-](?:of )?{_MONTH},?[ /-](?P<y>\d{{4}}|\d\d)",
+    rf"{_MONTH}[ -]{_DAY},?[ -](?P<y>\d{{4}}|\d\d)",
 )
+_NUMERIC = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
 _COMPOUND = {
     "%c": "%a %b %e %H:%M:%S %Y", "%x": "%m/%d/%y", "%D": "%m/%d/%y", "%F": "%Y-%m-%d",
     "%X": "%H:%M:%S", "%T": "%H:%M:%S", "%R": "%H:%M", "%r": "%I:%M:%S %p",
 }  # fmt: skip
 
 
-def parse_date(value: object) -> date:
-    """`2024-03-05`, `20240305`, `5 March 2024` or `March 5, 2024`."""
+def parse_date(value: object, order: Order | None = None, remedy: str = "Write it as YYYY-MM-DD.") -> date:
+    """The day that `value` names: `2024-03-05`, `20240305`, `5 March 2024`, `05-Mar-24`, `14/03/2024` and the like.
+
+    A weekday and a time of day are ignored. `03/05/2024` needs an `order`, or else is refused with `remedy`.
+    """
+    readings = _readings(value)
+    if order and readings and order not in readings:
+        raise InputError(f'"{value}" is not in the calendar in the order {order}. Write it as YYYY-MM-DD.')
+    days = {readings[order]} if order and readings else set(readings.values())
+    if len(days) > 1:
+        spelled = " or ".join(format_date(day, "%-d %B %Y") for day in sorted(days))
+        raise InputError(f'"{value}" is ambiguous: it may be {spelled}. {remedy}')
+    if not days:
+        raise InputError(f'"{value}" is not in the calendar. Write a real day as YYYY-MM-DD.')
+    return days.pop()
+
+
+def date_order(values: Iterable[object]) -> Order | None:
+    """The order that these dates are written in, if some of them settle it. What is no date is passed over."""
+    possible, witness = set(get_args(Order)), None
+    for value in values:
+        with suppress(InputError):
+            if not (fits := set(_readings(value))) or possible <= fits:
+                continue
+            if not possible & fits:
+                break
+            possible, witness = possible & fits, value
+    else:
+        return possible.pop() if len(possible) == 1 else None
+    raise InputError(f'"{witness}" and "{value}" put the day and the month in different orders. Use YYYY-MM-DD.')
+
+
+def parse_dates(
+    values: Iterable[Hashable], order: Order | None = None, remedy: str = "Write it as YYYY-MM-DD."
+) -> list[date]:
+    """A column of dates, in which one such as 14/03/2024 settles the order for all."""
+    column = list(values)
+    distinct = dict.fromkeys(column)
+    order = order or date_order(distinct)
+    days = {value: parse_date(value, order, remedy) for value in distinct}
+    return [days[value] for value in column]
+
+
+def _readings(value: object) -> dict[str, date]:
+    """The day under each order that gives a real one."""
     if isinstance(value, date):
-        return date(value.year, value.month, value.day)
-    text = " ".join(str(value).split())
-    if re.fullmatch(r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}", text):
-        raise InputError(f'"{text}" is ambiguous: the day or the month may come first. Write it as YYYY-MM-DD.')
-    for spelling in _SPELLINGS:
-        if found := re.fullmatch(spelling, text.lower()):
-            try:
-                return date(int(found["year"]), _month_number(found["month"]), int(found["day"]))
-            except ValueError as error:
-                raise InputError(
-                    f'"{text}" is not in the calendar ({error}). Write a real day as YYYY-MM-DD.'
-                ) from None
-    raise InputError(f'"{text}" is not a date. Write it as 2024-03-05, 20240305, 5 March 2024 or March 5, 2024.')
-
-
-def _month_number(month: str) -> int:
-    if month.isdigit():
-        return int(month)
-    return next((number for number, name in enumerate(MONTHS, 1) if name.lower().startswith(month)), 0)
+        return dict.fromkeys(get_args(Order), date(value.year, value.month, value.day))
+    text = re.sub(f"{_WEEKDAY}|{_TIME}", "", " ".join(str(value).lower().split()))
+    if found := _NUMERIC.fullmatch(text):
+        # 24/03/05 may start with its year. 14/03/24 is taken not to, or no column of short dates could be read.
+        orders = get_args(Order) if len(found[3]) == 2 and int(found[1]) >= 20 else ("dmy", "mdy")
+        fields = {order: dict(zip(order, found.groups(), strict=True)) for order in orders}
+    elif found := next(filter(None, (re.fullmatch(spelling, text) for spelling in _SPELLINGS)), None):
+        fields = dict.fromkeys(get_args(Order), found.groupdict())
+    else:
+        raise InputError(f'"{value}" is not a date. Write it as 2024-03-05, 20240305, 5 March 2024 or March 5, 2024.')
+    readings = {}
+    for order, field in fields.items():
+        year = int(field["y"]) if len(field["y"]) == 4 else datetime.strptime(field["y"], "%y").year
+        named = (number for number, name in enumerate(MONTHS, 1) if name.lower().startswith(field["m"]))
+        with suppress(ValueError):
+            readings[order] = date(year, int(next(named, field["m"])), int(field["d"]))
+    return readings
 
 
 def format_date(day: date, pattern: str) -> str:

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from datedrift_core.dates import parse_date
+from datedrift_core.dates import date_order, parse_date
 from datedrift_core.keys import shuffled
 from datedrift_core.study.section import Count, Section, as_list
 
 MAX_DAYS = 40_000
 
-Day = Annotated[date, BeforeValidator(parse_date)]
+Day = Annotated[date, BeforeValidator(lambda value, info: parse_date(value, order=info.context))]
 
 
 class DateRange(Section):
@@ -36,10 +36,13 @@ class DateRange(Section):
 
 
 def expand_dates(value: Any) -> list[date]:
-    """A range, a date, or a list of either."""
+    """A range, a date, or a list of either. One date such as 14/03/2024 settles the order of day and month."""
+    entries = as_list(value)
+    order = date_order(day for entry in entries for day in (entry.values() if isinstance(entry, dict) else [entry]))
     days: list[date] = []
-    for entry in as_list(value):
-        days += DateRange.model_validate(entry).days() if isinstance(entry, dict) else [parse_date(entry)]
+    for entry in entries:
+        is_range = isinstance(entry, dict)
+        days += DateRange.model_validate(entry, context=order).days() if is_range else [parse_date(entry, order)]
         if len(days) > MAX_DAYS:
             raise ValueError(f"there are more days than the limit of {MAX_DAYS:,}. List fewer.")
     for day, count in Counter(days).items():

@@ -2,11 +2,30 @@
 
 import re
 
+from datedrift_core.tasks.kinds.thinking import final_text
+
 _SUPPOSING = re.compile(
     r"(?:^|[.!?] )[*_(]*(?:note[:,*]* )?(?:however, |but )?(?:if|unless|had)\b[^.!?\n]*\Z", re.I | re.M
 )
 _DISOWNED = re.compile(r"\b(?:wrong|incorrect|this|your|tempting) \Z", re.I)
+_NEW_QUESTION = re.compile(
+    r"(?:^[ #*]*|(?<=[\d.] ))(?:Q|Question|Problem|User|Human|Frage|Pregunta|Pergunta|Domanda|Вопрос|问题|問題|질문)"
+    r"(?: ?\d+)?\** ?[:：]|^\[Question\]",
+    re.M,
+)
+_HAS_ANSWERED = re.compile(r"(?i:answer)[*_]*(?: is| ?:)[\s*_]*[^\s*_]|^#### ?-?\d+\s*$|\\boxed|^A: ?\S", re.M)
 _MOST = 50  # a model that is stuck in a loop says nothing new before its last few
+
+
+def own_answer(output: str) -> str:
+    """The output without its thinking, and without a further question that the model goes on to invent."""
+    text = final_text(output)
+    for question in _NEW_QUESTION.finditer(text):
+        # A model may also repeat the question before it answers, or ask itself questions on the way.
+        before = text[: question.start()].strip()
+        if before and (_HAS_ANSWERED.search(before) or not re.search(r":[*_]*$|\n|\?|(?:\S+ ){8}", before)):
+            return before
+    return text
 
 
 def last_word_first(marker: re.Pattern[str], text: str) -> list[re.Match[str]]:

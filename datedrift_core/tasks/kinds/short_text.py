@@ -1,0 +1,64 @@
+"""Questions with a short text for an answer, such as "Paris": exact match, as in SQuAD (Rajpurkar et al., 2016)."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from datedrift_core.tasks.item import Item
+from datedrift_core.tasks.kinds.base import Grade, Kind
+from datedrift_core.tasks.kinds.stated import last_word_first, own_answer
+
+_STATED = re.compile(r"\banswer[*_\"]*(?: ?[:：]| is\b:?)|(?P<box>\\boxed\{(?:\\text\{)?)", re.I)
+_SENTENCE_END = re.compile(r"(?<=[^\W\d_]{3}[.!])\s")
+_LINKS = {"is", "are", "was", "were", "its", "by", "in"}
+
+
+class ShortText(Kind):
+    max_tokens = 64
+    instruction = "Answer the question in a word or a few. Reply with the answer alone."
+
+    def pose(self, item: Item) -> str:
+        return f"Question: {item.question}"
+
+    def prefill(self, item: Item) -> str:
+        return "Answer:"
+
+    def example_answer(self, item: Item) -> str:
+        return f"Answer: {item.answer}"
+
+    def grade(self, items: Sequence[Item], outputs: Sequence[str], *, unsafe_code: bool = False) -> list[Grade]:
+        grades = []
+        for item, output in zip(items, outputs, strict=True):
+            accepted = [normalise(text) for text in (str(item.answer), *item.extra.get("aliases", "").splitlines())]
+            line = _answer_line(own_answer(output))
+            sentence = normalise(_SENTENCE_END.split(line)[0])
+            said = [normalise(line), sentence, *_after_restating(item.question, sentence)]
+            right = bool(set(said) & set(accepted))
+            grades.append(Grade(accepted[0] if right else said[-1][:80] or None, accepted[0], float(right), bool(line)))
+        return grades
+
+
+def normalise(text: str) -> str:
+    """Without letter case, articles and punctuation, but for the signs that tell C++ from C# and -1.5 from 15."""
+    text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
+    text = re.sub(r"['’]|(?<=\d),(?=\d{3})|(?<=\b[^\W\d])\.(?=[^\W\d]\b)", "", text)
+    kept = (
+        " " if unicodedata.category(sign[0][0])[0] == "P" and not sign["meant"] else sign[0]
+        for sign in re.finditer(r"(?P<meant>(?<=\w)#|(?<!\w)-(?=\d)|(?<=\d)[./](?=\d))|[^`]", text)
+    )
+    words = "".join(kept).split() or text.split()
+    return " ".join([word for word in words[:-1] if word not in ("a", "an", "the")] + words[-1:])  # "vitamin A"
+
+
+def _answer_line(text: str) -> str:
+    """The line of the last stated answer, or else the first line."""
+    for stated in last_word_first(_STATED, text)[:1]:
+        text = text[stated.end() :].partition("}")[0] if stated["box"] else text[stated.end() :]
+    return text.lstrip(" \n*_").partition("\n")[0].strip()
+
+
+def _after_restating(question: str, sentence: str) -> list[str]:
+    """What follows where a sentence only repeats the question, as "paris" does in "capital of france is paris"."""
+    words, asked = sentence.split(), {*normalise(question).split(), *_LINKS, "it"}
+    repeated = next((at for at, word in enumerate(words) if word not in asked), len(words) - 1)
+    return [" ".join(words[at + 1 :]) for at in range(repeated) if words[at] in _LINKS]

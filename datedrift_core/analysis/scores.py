@@ -1,37 +1,95 @@
-"""Benchmark scores from cells."""
+"""Benchmark scores from cells. A score is in points: from 0 to 100 if cells score from 0 to 1, else on their scale."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from datedrift_core.analysis.selection import rows_where
+from datedrift_core.analysis.mixed_models.layout import Floats
+from datedrift_core.analysis.selection import SERIES, numbered, rows_where, split
+
+#: The responses that are corpus scores, with their metrics' names.
+CORPUS = {"bleu": "BLEU", "chrf": "chrF"}
+
+
+def score_responses(cells: pd.DataFrame) -> list[str]:
+    """What one task is scored by, its main score first."""
+    return list(CORPUS) if "bleu_stats" in cells and cells["bleu_stats"].notna().all() else ["score"]
+
+
+def metric_name(cells: pd.DataFrame, response: str = "score") -> str:
+    """For one task: accuracy, pass@1, mean score, BLEU or chrF."""
+    if response != "score":
+        return CORPUS.get(response, response.replace("_", "-"))
+    if not ((cells["score"] == 0) | (cells["score"] == 1)).all():
+        return "mean score"
+    return "pass@1" if "kind" in cells and cells["kind"].iloc[0] == "code" else "accuracy"
+
+
+def points_scale(cells: pd.DataFrame, response: str = "score") -> float:
+    """What turns one task's response into points: 100 for a share, and 1 for a judge's 1 to 5 or for log-odds."""
+    return 100.0 if response in CORPUS or (response == "score" and cells["score"].between(0, 1).all()) else 1.0
 
 
 def unit_scores(cells: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     """One row for each group: `by`, then `metric`, `score` in points, `chrf` and the number of `items`.
 
-    A translation's `score` is corpus BLEU and its `chrf` corpus chrF; neither is a mean over segments. Include `task`
-    in `by` unless the cells are of one task.
+    A translation's `score` is corpus BLEU and its `chrf` corpus chrF. Include `task` in `by` unless there is only one.
     """
-    cells = rows_where(cells, cells["score"].notna())
-    graded = cells.loc[(cells["score"] != 0) & (cells["score"] != 1), "task"]
-    binary = ~cells["task"].isin(graded.unique()).to_numpy(bool)
-    corpus = (cells["kind"] == "translation").to_numpy(bool)
-    if corpus.any():
-        corpus = corpus & cells["bleu_stats"].notna().to_numpy()
-    cases = [corpus, ~binary, (cells["kind"] == "code").to_numpy(bool)]
-    names = np.array(["BLEU", "mean score", "pass@1", "accuracy"])
-    table = cells[list(dict.fromkeys([*by, "item", "score"]))].assign(metric=np.select(cases, [0, 1, 2], 3))
-    groups = table.groupby(list(by), observed=True, dropna=False)
-    scores = groups.agg(metric=("metric", "max"), score=("score", "mean"), items=("item", "nunique"))
-    points, chrf = 100 * scores["score"].to_numpy(float), np.full(len(scores), np.nan)
-    if corpus.any():
-        from datedrift_core.tasks.kinds.translation import corpus_scores
+    frames, columns = [], ["metric", "score", "chrf", "items"]
+    for _, task in split(rows_where(cells, cells["score"].notna()), ["task"]):
+        groups, responses = task.groupby(list(by), observed=True, dropna=False), score_responses(task)
+        scores = groups.agg(score=("score", "mean"), items=("item", "nunique")).assign(chrf=np.nan)
+        scores["score"] *= points_scale(task)
+        if responses != ["score"]:
+            for column, response in zip(("score", "chrf"), responses, strict=True):
+                totals = _counts(task, response).groupby(numbered(task, by)).sum()
+                scores[column] = 100 * corpus_values(totals.to_numpy(), response)
+        frames.append(scores.assign(metric=metric_name(task, responses[0]))[columns].reset_index())
+    if not frames:
+        return cells[list(by)][:0].reindex(columns=[*by, *columns]).astype({"metric": "str"})
+    return pd.concat(frames).sort_values(list(by), ignore_index=True)
 
-        segments = cells.loc[corpus, ["bleu_stats", "chrf_stats"]]
-        for group, block in segments.groupby(groups.ngroup().to_numpy()[corpus]):
-            if scores["metric"].iloc[group] == 0:
-                points[group], chrf[group] = corpus_scores(*(np.sum(list(block[name]), axis=0) for name in block))
-    scores = scores.assign(metric=names[scores["metric"].to_numpy(int)], score=points, chrf=chrf)
-    return scores[["metric", "score", "chrf", "items"]].reset_index()
+
+def daily_scores(series: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
+    """From `dated_cells`: model, task, `by`, date, metric, score, items. A translation has a row for BLEU and chrF."""
+    scores = each_metric(unit_scores(series, [*SERIES, *by, "date"]))
+    return scores.sort_values([*SERIES, *by, "metric", "date"], ignore_index=True).astype({"date": "str"})
+
+
+def each_metric(scores: pd.DataFrame) -> pd.DataFrame:
+    """`unit_scores` with chrF in rows of its own."""
+    chrf = scores[scores["chrf"].notna()]
+    return pd.concat([scores, chrf.assign(metric="chrF", score=chrf["chrf"])], ignore_index=True).drop(columns="chrf")
+
+
+def response_values(cells: pd.DataFrame, response: str, by: Sequence[str] = ("date",)) -> Floats:
+    """A column; or for "bleu" and "chrf", jackknife pseudo-values whose mean in each group is its corpus score."""
+    if response not in CORPUS:
+        return np.asarray(cells[response].to_numpy(float, na_value=np.nan))
+    counts, group = _counts(cells, response), numbered(cells, by)
+    totals = counts.groupby(group).transform("sum").to_numpy()
+    left_out, sizes = corpus_values(totals - counts.to_numpy(), response), np.bincount(group)[group]
+    return corpus_values(totals, response) + (sizes - 1) * (np.bincount(group, left_out)[group] / sizes - left_out)
+
+
+def corpus_values(counts: Floats, response: str) -> Floats:
+    """BLEU or chrF from 0 to 1, for each row of summed sufficient statistics.
+
+    sacreBLEU scores one corpus at a time, and the jackknife needs one for every cell. The tests hold this to it.
+    """
+    if response == "bleu":
+        length, reference, matches, grams = counts[:, 0], counts[:, 1], counts[:, 2:6], counts[:, 6:10]
+        smoothed = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, axis=1))
+        precision = np.exp(np.log(smoothed / np.maximum(grams, 1)).mean(axis=1))
+        brevity = np.exp(np.minimum(1 - reference / np.maximum(length, 1), 0))
+        return np.where(matches.any(axis=1) & grams.all(axis=1), brevity * precision, 0.0)
+    found, wanted, matches = counts[:, 0::3], counts[:, 1::3], counts[:, 2::3]
+    orders = np.maximum(((found > 0) & (wanted > 0)).sum(axis=1), 1)
+    precision = (matches / np.maximum(found, 1)).sum(axis=1) / orders
+    recall = (matches / np.maximum(wanted, 1)).sum(axis=1) / orders
+    return np.asarray(5 * precision * recall / np.maximum(4 * precision + recall, 1e-300))
+
+
+def _counts(cells: pd.DataFrame, response: str) -> pd.DataFrame:
+    return pd.DataFrame(np.array(list(cells[f"{response}_stats"]), float))

@@ -1,29 +1,45 @@
-"""Pick the cells that differ in their date alone: the series behind every daily score."""
+"""Choose the cells that can be compared: those that differ in the factors asked about, and in nothing else.
+
+`comparable` drops what no analysis may use, and `at_reference` holds the other factors still.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from datedrift_core.analysis.screening import without_open_days
-from datedrift_core.columns import CALENDAR_TASK, FACTORS, SAMPLED_FACTORS
+from datedrift_core.columns import CALENDAR_TASK, SAMPLED_FACTORS, factors_of, own_factors
 
-_NO_DATE = "none"
+SERIES = ["model", "task"]
+#: Fewer subjects or passages than this are too few to resample, and no test on them could reach 5%.
+FEWEST_CLUSTERS = 6
+
+
+def comparable(cells: pd.DataFrame) -> pd.DataFrame:
+    """The cells with a score, less a screened sweep's unfinished days and the questions that ask for today's date."""
+    return without_open_days(rows_where(cells, cells["score"].notna() & (cells["task"] != CALENDAR_TASK)))
+
+
+def nuisance_factors(cells: pd.DataFrame) -> list[str]:
+    """The arbitrary choices beside the date, such as wording and the user's own factors. Figures average over them."""
+    return [*(name for name in SAMPLED_FACTORS if name in cells), *own_factors(cells)]
+
+
+def varied(cells: pd.DataFrame) -> list[str]:
+    """The factors, and `device`, that have more than one level in these cells."""
+    ranks = {name: level_ranks(cells[name]).to_numpy() for name in (*factors_of(cells), "device") if name in cells}
+    # Far faster than counting distinct values; -1 marks a missing one.
+    mixed = {name: rank for name, rank in ranks.items() if len(rank) and rank.min() < rank.max()}
+    return [name for name, rank in mixed.items() if ((rank >= 0) & (rank < rank.max())).any()]
 
 
 def level_ranks(column: pd.Series) -> pd.Series:
     """0 for a factor's reference level. A run's factors are categorical, in the order that the study lists them."""
     codes = column.array.codes if isinstance(column.dtype, pd.CategoricalDtype) else pd.factorize(column, sort=True)[0]
     return pd.Series(codes, index=column.index, copy=False)
-
-
-def varied(cells: pd.DataFrame) -> list[str]:
-    """The factors, and `device`, that have more than one level in these cells."""
-    ranks = {name: level_ranks(cells[name]).to_numpy() for name in (*FACTORS, "device") if name in cells}
-    # Far faster than counting distinct values; -1 marks a missing one.
-    mixed = {name: rank for name, rank in ranks.items() if len(rank) and rank.min() < rank.max()}
-    return [name for name, rank in mixed.items() if ((rank >= 0) & (rank < rank.max())).any()]
 
 
 def at_reference(cells: pd.DataFrame, free: Sequence[str] = ()) -> pd.DataFrame:
@@ -34,30 +50,48 @@ def at_reference(cells: pd.DataFrame, free: Sequence[str] = ()) -> pd.DataFrame:
     """
     if "placebo" in cells and "placebo" not in free:
         cells = rows_where(cells, ~cells["placebo"].astype(bool))
-    fixed = [name for name in free if name in cells and name not in SAMPLED_FACTORS]
-    loose = [name for name in free if name in cells]
+    nuisance, loose = nuisance_factors(cells), [name for name in free if name in cells]
     for name in varied(cells):
         if name in free:
             continue
-        ranks = level_ranks(cells[name]).astype("int64")
-        if name == "date_via":
-            # The no-date control is the reference only where there is nothing else.
-            ranks = ranks.mask(cells[name] == _NO_DATE, ranks.max() + 1)
-        within = ["model", "task", *fixed]
-        if name in SAMPLED_FACTORS:
-            within = ["model", "task", "item", *loose]
-        elif name == "device":
-            within = ["model", "task", "item", "date", *loose]
-        first = ranks.groupby([cells[key] for key in within], observed=True, dropna=False).transform("min")
-        cells = cells[ranks == first]
+        within = [*SERIES, *(other for other in loose if other not in nuisance)]
+        if name in (*nuisance, "device"):
+            within = [*SERIES, "item", *["date"] * (name == "device"), *loose]
+        groups, ranks = [cells[key] for key in within], level_ranks(cells[name]).astype("int64")
+        if name == "date_via":  # the no-date control is the reference only where there is nothing else
+            ranks = ranks.mask(cells[name] == "none", ranks.max() + 1)
+        elif name == "dtype":  # nor does a small sample at another precision stand for the run
+            sizes = ranks.groupby([*groups, ranks], observed=True, dropna=False).transform("size")
+            ranks = ranks.mask(2 * sizes < sizes.groupby(groups, observed=True).transform("max"), ranks.max() + 1)
+        cells = cells[ranks == ranks.groupby(groups, observed=True, dropna=False).transform("min")]
     return cells
 
 
-def same_items(cells: pd.DataFrame) -> pd.DataFrame:
-    """The largest block of a series in which every day has the same items: all of it, if the run is finished."""
-    day, item = (pd.factorize(cells[name], sort=True, use_na_sentinel=False)[0] for name in ("date", "item"))
-    seen = np.zeros((day.max(initial=-1) + 1, item.max(initial=-1) + 1), bool)
-    seen[day, item] = True
+def dated_cells(cells: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
+    """One cell for each item and day whose prompt held a date, for each model, task and level of `by`.
+
+    Every day has the same items, and every other factor is at its reference level.
+    """
+    return date_series(with_date(comparable(cells)), by)
+
+
+def with_date(cells: pd.DataFrame) -> pd.DataFrame:
+    """Without the no-date control, whose steady score says nothing about the date."""
+    return rows_where(cells, cells["date"].notna() & (cells["date_via"] != "none"))
+
+
+def date_series(cells: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
+    """As `dated_cells`, but of any cells: the no-date control can be a level of `by`."""
+    cells = at_reference(cells, by)
+    blocks = [same_items(block) for _, block in split(cells, [*SERIES, *(name for name in by if name in cells)])]
+    return pd.concat(blocks) if blocks else cells
+
+
+def same_items(cells: pd.DataFrame, settings: Sequence[str] = ()) -> pd.DataFrame:
+    """The largest block in which every day has the same items at the same `settings`: all, if the run is finished."""
+    day, unit = numbered(cells, ["date"]), numbered(cells, ["item", *settings])
+    seen = np.zeros((day.max(initial=-1) + 1, unit.max(initial=-1) + 1), bool)
+    seen[day, unit] = True
     if seen.all():
         return cells
     fullest_first = np.argsort(-seen.sum(axis=1), kind="stable")
@@ -66,15 +100,46 @@ def same_items(cells: pd.DataFrame) -> pd.DataFrame:
     if sizes[1:].any():
         sizes[0] = 0  # one day compares with nothing
     last = int(sizes.argmax())
-    return cells[np.isin(day, fullest_first[: last + 1]) & common[last][item]]
+    return cells[np.isin(day, fullest_first[: last + 1]) & common[last][unit]]
 
 
-def date_series(cells: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
-    """One cell for each item and day, on the same items every day, for each model, task and level of `by`."""
-    cells = at_reference(cells, by)
-    keys = ["model", "task", *(name for name in by if name in cells)]
-    blocks = [same_items(block) for _, block in split(cells, keys)]
-    return pd.concat(blocks) if blocks else cells
+def shared_by(cells: pd.DataFrame, factor: str) -> pd.DataFrame:
+    """The cells of the items and days that every level of a factor has, in each model and task that has several."""
+    levels = cells.groupby(SERIES, observed=True)[factor].transform("nunique")
+    present = cells.groupby([*SERIES, "date", "item"], observed=True, dropna=False)[factor].transform("nunique")
+    return cells[(levels > 1) & (present == levels)]
+
+
+def crossed_rows(table: pd.DataFrame) -> NDArray[np.bool_]:
+    """Where a long series at one setting is joined to a small block of several: the block's rows. Otherwise all.
+
+    `table` has one row for each item, date and setting. Pooled with the block, the series would make its one setting
+    stand for nearly all of them.
+    """
+    whole = np.ones(len(table), dtype=bool)
+    if all(table[name].nunique() < 2 for name in nuisance_factors(table)):
+        return whole
+    pairs = numbered(table, ["item", "date"])
+    several = np.bincount(pairs) > 1
+    rows = np.asarray(several[pairs])
+    # On one date alone, it is a design that varies one factor at a time.
+    return rows if several.mean() < 0.5 and table.loc[rows, "date"].nunique() > 1 else whole
+
+
+def clusters(cells: pd.DataFrame) -> pd.Series:
+    """For each item of one task, the number of the subject or passage that it shares, or else a number of its own."""
+    items = cells[[name for name in ("item", "subject") if name in cells]].drop_duplicates("item")
+    own = np.arange(len(items))
+    shared = pd.factorize(items["subject"].astype(object).replace("", None))[0] if "subject" in items else own
+    groups = pd.factorize(np.where(shared < 0, -1 - own, shared))[0]
+    return pd.Series(groups if len(set(groups)) >= FEWEST_CLUSTERS else own, np.asarray(items["item"]))
+
+
+def numbered(cells: pd.DataFrame, keys: Sequence[str]) -> NDArray[np.intp]:
+    """Each cell's group, from 0, in the order of the levels. With no keys there is one group."""
+    if not keys:
+        return np.zeros(len(cells), np.intp)
+    return np.asarray(cells.groupby(list(keys), observed=True, dropna=False).ngroup(), np.intp)
 
 
 def split(cells: pd.DataFrame, keys: Sequence[str]) -> Iterable[tuple[Any, pd.DataFrame]]:
@@ -84,16 +149,10 @@ def split(cells: pd.DataFrame, keys: Sequence[str]) -> Iterable[tuple[Any, pd.Da
     return cast(Iterable[tuple[Any, pd.DataFrame]], cells.groupby(list(keys), observed=True))
 
 
-def comparable(cells: pd.DataFrame) -> pd.DataFrame:
-    """Where every analysis starts: the cells with a score, less the calendar task and a screened sweep's open days."""
-    return without_open_days(rows_where(cells, cells["score"].notna() & (cells["task"] != CALENDAR_TASK)))
-
-
-def rows_where(cells: pd.DataFrame, keep: pd.Series) -> pd.DataFrame:
+def rows_where(cells: pd.DataFrame, keep: Any) -> pd.DataFrame:
     """`cells[keep]`, without the copy of millions of rows where all are kept."""
-    return cells if keep.all() else cells[keep]
+    return cells if keep.all() else cast(pd.DataFrame, cells[keep])
 
 
 def without_calendar(cells: pd.DataFrame) -> pd.DataFrame:
-    """Leave out the questions about today's date: their right answer changes with it, so their spread is no noise."""
     return cells[cells["task"] != CALENDAR_TASK]

@@ -1,0 +1,145 @@
+"""The one headline: the standard deviation of a benchmark's score, in points, when only one factor is redrawn."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtri
+
+from datedrift_core.analysis import selection
+from datedrift_core.analysis.margins import forecast, signed_margins
+from datedrift_core.analysis.mixed_models.intervals import TAIL
+from datedrift_core.analysis.mixed_models.layout import Floats
+from datedrift_core.analysis.phrases import count, factor_name, listing
+from datedrift_core.analysis.scores import metric_name, points_scale, score_responses
+from datedrift_core.analysis.selection import SERIES, at_reference, nuisance_factors, numbered, rows_where, varied
+from datedrift_core.analysis.spread import root, setting_columns, spread
+
+#: How a figure was reached: from every day of the year, from the margins, or from the scores at the levels measured.
+EXACT, FORECAST, MEASURED = "every day", "forecast", "measured"
+#: With fewer items that change score, shift and churn cannot be told apart.
+FEW_CHANGES = 30
+_YEAR, _FEWEST_FORECAST_DAYS = 365, 4
+
+
+class Headline(NamedTuple):
+    """`sd` with its 95% interval `low` to `high`, which is `sd` itself where every day was measured."""
+
+    sd: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    items: int = 0
+    levels: int = 0
+    changed: float = np.nan  # items whose score differs between two levels
+    method: str = "not separable"
+    settings: str = ""  # the levels of other factors that it averages over
+    observed: float = np.nan  # the standard deviation between the levels measured; a forecast's `sd` differs from it
+    shift: float = np.nan  # the part of `observed` that all items share
+    churn: float = np.nan  # and the part that averages out with more items; their squares add up
+
+
+def date_sds(cells: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
+    """The date's `Headline` for each model, task and level of `by` that has two dates, with its `metric`."""
+    return headline_table(date_cells(cells, by), by)
+
+
+def headline_table(dated: pd.DataFrame, by: Sequence[str] = (), place: int = 0) -> pd.DataFrame:
+    """`date_sds` of cells that `date_cells` chose. `place` 1 asks for a task's second metric, which is chrF."""
+    rows = [
+        (*key, metric_name(block, response), *headline(block, "date", response))
+        for key, block in selection.split(dated, [*SERIES, *by])
+        for response in score_responses(block)[place : place + 1]
+    ]
+    table = pd.DataFrame(rows, columns=[*SERIES, *by, "metric", *Headline._fields])
+    return table[table["sd"].notna()].rename(columns={"levels": "days"}).reset_index(drop=True)
+
+
+def date_cells(cells: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
+    """The cells behind the date's headline: every wording, order and other arbitrary setting, on the same days.
+
+    A setting with at most half the days of the longest is left out, and so is one that lacks items which another has.
+    Deliberate choices, such as shots and precision, are at their reference level unless they are in `by`.
+    """
+    cells = at_reference(selection.with_date(selection.comparable(cells)), [*by, *nuisance_factors(cells)])
+    blocks = []
+    for _, block in selection.split(cells, [*SERIES, *by]):
+        if settings := setting_columns(block, "date"):
+            days = block.groupby(settings, observed=True)["date"].transform("nunique")
+            block = rows_where(block, 2 * days > days.max())
+        block = selection.same_items(block, settings)
+        if settings:
+            whole = block.groupby(settings, observed=True)["item"].transform("nunique") == block["item"].nunique()
+            block = rows_where(block, whole) if whole.any() else block  # none is whole in a sampled design
+        blocks.append(block)
+    return pd.concat(blocks) if blocks else cells
+
+
+def headline(cells: pd.DataFrame, factor: str = "date", response: str = "score") -> Headline:
+    """For the cells of one model and task. The variance is averaged over the settings of whatever else they vary."""
+    others, levels = setting_columns(cells, factor), cells[factor].nunique()
+    if (found := spread(cells, factor, response)) is None:
+        return Headline(items=cells["item"].nunique(), levels=levels)
+    setting, variance, method = numbered(cells, others), max(found.variance, 0), MEASURED
+    complete = len(cells) == (setting.max() + 1) * found.items * levels
+    measured = levels / max(_YEAR, span(cells["date"])) if factor == "date" and complete else 0.0
+    if measured == 1:
+        low, high, method = variance, variance, EXACT
+    elif measured and response == "score" and (margins := _margin_grids(cells, others)) is not None:
+        (variance, low, high), method = year_variance(margins, variance, measured), FORECAST
+    elif found.changed:
+        low, high = found.interval(measured)
+    else:
+        # Levels that all agree bound the share that would not. On those, one item is taken to differ by the full range.
+        share = min((1 - 0.05 ** (1 / levels)) * (1 - measured), 0.5)
+        step = max(np.ptp(cells["score"]), 1) / found.items if response == "score" else np.nan
+        low, high = 0.0, share * (1 - share) * step**2
+    shift = min(max(found.shift, 0), found.variance)  # an estimate of a part can fall outside its whole
+    parts = variance, low, high, found.variance, shift, found.variance - shift
+    sizes = [points_scale(cells, response) * root(part) for part in parts]
+    about = found.items, levels, found.changed, method, describe_settings(cells, factor)
+    return Headline(sizes[0], sizes[1], sizes[2], *about, *sizes[3:])
+
+
+def year_variance(margins: Floats, observed: float, measured: float) -> tuple[float, float, float]:
+    """The variance of accuracy over the year and its 95% limits, from margins as settings × items × days.
+
+    The share `measured` of the days had the variance `observed`; the rest is forecast. The interval takes in χ²'s,
+    which does not rest on the margins being normal.
+    """
+    draws, smooth = (np.mean(part, axis=0) for part in zip(*map(forecast, margins), strict=True))
+    low, middle, high = np.quantile(draws, [TAIL, 0.5, 1 - TAIL])
+    middle = middle or smooth
+    low, middle, high = measured * observed + (1 - measured) * np.array([low, middle, max(high, middle)])
+    if observed:
+        df = (margins.shape[-1] - 1) / (1 - measured)
+        low, high = min(low, observed * df / chdtri(df, TAIL)), max(high, observed * df / chdtri(df, 1 - TAIL))
+    return middle, low, high
+
+
+def describe_settings(cells: pd.DataFrame, factor: str) -> str:
+    """`3 wordings × 8 dates`, or `one setting`."""
+    sizes = {name: cells[name].nunique() for name in setting_columns(cells, factor)}
+    nouns = {"date": "date", "wording": "wording", "order": "order", "shot_set": "example set", "seed": "seed"}
+    parts = [count(size, nouns.get(name, f"{factor_name(name)} level")) for name, size in sizes.items() if size > 1]
+    return " × ".join(parts) or "one setting"
+
+
+def held_levels(cells: pd.DataFrame, chosen: pd.DataFrame) -> str:
+    """`shots 0 and wording none`: the factors that vary in `cells` and have one level in those `chosen`."""
+    held = [name for name in varied(cells) if name not in (*varied(chosen), "placebo", "date_via", "device")]
+    return listing((f"{factor_name(name)} {str(chosen[name].iloc[0]) or 'none'}" for name in held), most=len(held))
+
+
+def span(dates: pd.Series) -> int:
+    """The calendar days from the first date to the last."""
+    days = pd.to_datetime(np.asarray(dates.dropna().unique()))
+    return int((days.max() - days.min()).days) + 1
+
+
+def _margin_grids(cells: pd.DataFrame, others: list[str]) -> Floats | None:
+    days = cells["date"].nunique()
+    if days < _FEWEST_FORECAST_DAYS or (margins := signed_margins(cells)) is None:
+        return None
+    grids = margins[np.argsort(numbered(cells, [*others, "item", "date"]))].reshape(-1, cells["item"].nunique(), days)
+    return grids if np.ptp(grids, axis=-1).any() else None

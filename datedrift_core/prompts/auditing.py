@@ -1,12 +1,14 @@
 """Does a template put a date in the prompt? Decided from what it renders under different clocks."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Any
 
+from datedrift_core.dates import parse_date
+from datedrift_core.errors import InputError
 from datedrift_core.prompts.limits import limited
 from datedrift_core.prompts.prelude import split_prelude
 from datedrift_core.prompts.probes import (
@@ -17,59 +19,58 @@ from datedrift_core.prompts.probes import (
     server_probes,
     switch_probes,
     usable_probes,
-)
-from datedrift_core.prompts.sources import load_named
+)  # fmt: skip
+from datedrift_core.prompts.sources import OllamaError, Target, load_named, name_of
 from datedrift_core.prompts.spelling import clock_pattern, constant_pattern, respell
-from datedrift_core.prompts.statements import CLOCKS, main_value
+from datedrift_core.prompts.statements import CLOCKS, find_statements, main_value
 from datedrift_core.prompts.template import ChatTemplate
+from datedrift_core.prompts.verdict import Audit, worst
 
-VERDICTS = ("clock", "fixed", "none")
+HARMONY = (
+    "vLLM's server builds prompts of this format (Harmony) without the template, "
+    "and dates them from its clock unless VLLM_SYSTEM_START_DATE is set."
+)
 _MARK = "1987-09-23"
 
 
-@dataclass(frozen=True)
-class Audit:
-    target: str
-    #: clock, fixed (a constant "today") or none.
-    date: str
-    template: str | None = "default"
-    #: The words that state the date; a date from the clock is shown for 7 March 2031, 14:05:09.
-    line: str | None = None
-    format: str | None = None
-    #: The template variable that overrides the date, or supplies one.
-    variable: str | None = None
-    #: The verdict for each conversation that was tried, or "refused".
-    cases: dict[str, str] = field(default_factory=dict)
-    #: The verdict with the variables that llama.cpp fills from its clock.
-    llama_cpp: str = "none"
-    notes: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Finding:
-    date: str
-    line: str | None = None
-    format: str | None = None
-
-
-def audit(target: str | Path, *, revision: str | None = None, variables: Mapping[str, Any] | None = None) -> Audit:
-    """Audit a model id, a folder or a file. Of several named templates, the one with the worst verdict is returned."""
-    audits = audit_each(target, revision=revision, variables=variables)
-    return min(audits, key=lambda result: VERDICTS.index(result.date))
+def audit(target: Target, *, revision: str | None = None, variables: Mapping[str, Any] | None = None) -> Audit:
+    """Audit a model id, a folder, a file or a tokenizer. Of several named templates, the worst is returned."""
+    return worst(audit_each(target, revision=revision, variables=variables))
 
 
 def audit_each(
-    target: str | Path, *, revision: str | None = None, variables: Mapping[str, Any] | None = None
+    target: Target, *, revision: str | None = None, variables: Mapping[str, Any] | None = None
 ) -> list[Audit]:
     """One audit for each of the target's named templates."""
-    templates = load_named(str(target), revision, variables)
-    if not templates:
-        return [Audit(str(target), "none", None, notes=["There is no chat template, as is usual for a base model."])]
-    return [replace(audit_template(one), target=str(target), template=name) for name, one in templates.items()]
+    origin = name_of(target)
+    try:
+        templates = load_named(target, revision, variables)
+    except OllamaError as error:
+        return [audit_ollama(origin, error.source)]
+    base = Audit(origin, "none", None, notes=["There is no chat template, as is usual for a base model."])
+    return [replace(audit_template(one), target=origin, template=name) for name, one in templates.items()] or [base]
 
 
 def audit_template(template: ChatTemplate) -> Audit:
+    """Audit one template, in a process with limits on time and memory."""
     return limited(examine, template)
+
+
+def audit_ollama(origin: str, source: str) -> Audit:
+    """Audit a Modelfile or a Go template from its text, with every branch taken."""
+
+    def render(now: datetime) -> str:
+        actions = r"(?s)\{\{(?!-? */\*)[^}]*\b(?:currentDate|yesterdayDate)\b.*?\}\}"
+        text = re.sub(actions, f"{now:%Y-%m-%d}", re.sub(r"(?m)^#+ *(?i:TEMPLATE|SYSTEM) .*", "", source))
+        return re.sub(r'(?ms)\{\{.*?\}\}|"""|^(?i:TEMPLATE|SYSTEM) +"{0,3}', "\n", text)
+
+    found = _read_statement(origin, render, CLOCKS[0])
+    if found.date == "none" and not re.search(r"(?im)^TEMPLATE\s|^[^#\n]*\{\{", source):
+        note = "The template comes from the model under FROM. Audit the output of `ollama show MODEL --modelfile`."
+        found = replace(found, date="unknown", notes=[note])
+    elif found.date == "clock":
+        found = replace(found, notes=["Ollama fills in currentDate and yesterdayDate. Write a date in their place."])
+    return replace(found, llama_cpp="unknown")
 
 
 def examine(template: ChatTemplate) -> Audit:
@@ -78,44 +79,46 @@ def examine(template: ChatTemplate) -> Audit:
     findings = {probe.name: _look(template, probe) for probe in probes}
     if all(finding.date != "clock" for finding in findings.values()) and (rare := _rare_day(template, probes[0])):
         findings[probes[0].name] = _look(template, probes[0], rare)
-    verdict = _worst(finding.date for finding in findings.values())
-    probe = next(probe for probe in probes if findings[probe.name].date == verdict)
-    served = [_look(template, one).date for one in server_probes(template, probes)]
-    result = Audit(
-        template.origin,
-        verdict,
-        line=findings[probe.name].line,
-        format=findings[probe.name].format,
+    found = worst(findings.values())
+    probe = next(probe for probe in probes if findings[probe.name] is found)
+    result = replace(
+        found,
         variable=next((name for name in own_names(template) if _supplies_date(template, probe, name)), None),
         cases={one.name: findings[one.name].date if one.name in findings else "refused" for one in STANDARD},
-        llama_cpp=_worst(served) if served else verdict,
+        llama_cpp=worst([_look(template, one) for one in server_probes(template, probes)] or [found]).date,
     )
     return replace(result, notes=_notes(template, probes, result))
 
 
-def _worst(verdicts: Iterable[str]) -> str:
-    return min(verdicts, key=VERDICTS.index)
-
-
-def _look(template: ChatTemplate, probe: Probe, now: datetime = CLOCKS[0]) -> _Finding:
-    text, statements = probe.find(template, now)
-    moves = any(probe.render(template, other) != text for other in CLOCKS)
+def _look(template: ChatTemplate, probe: Probe, now: datetime = CLOCKS[0]) -> Audit:
+    """The verdict for one conversation."""
+    found = _read_statement(template.origin, lambda moment: probe.render(template, moment), now)
     pinned_on, unpinned = split_prelude(template.source)
-    if pinned_on and not moves:
+    if pinned_on and found.date != "clock":
         # A pinned date need not read like one ("It is Tuesday"), but it shows when the clock runs again.
         running = replace(template, source=unpinned)
-        if probe.attempt(running, pinned_on) == text and (found := _look(running, probe, pinned_on)).date == "clock":
-            return _Finding("fixed", found.line, _look(running, probe).format)
+        same = probe.attempt(running, pinned_on) == probe.render(template, now)
+        if same and (then := _look(running, probe, pinned_on)).date == "clock":
+            return replace(then, date="fixed", format=_look(running, probe).format, days=[f"{pinned_on:%Y-%m-%d}"])
+    return found
+
+
+def _read_statement(origin: str, render: Callable[[datetime], str], now: datetime) -> Audit:
+    text, statements = find_statements(render, now)
+    moves = any(render(other) != text for other in CLOCKS)
     if not statements:
-        return _Finding("clock" if moves else "none")
+        return Audit(origin, "clock" if moves else "none")
     value = main_value(text, statements)
     start, end = next(statement.words for statement in statements if value in statement.values)
-    spelled = text[value.start : value.end]
+    spelled, days = text[value.start : value.end], []
     pattern = clock_pattern(spelled, now) if value.clock else constant_pattern(spelled)
     # A month that the template looks up in a list of its own has no pattern.
-    if value.clock and pattern and respell(CLOCKS[1], pattern) not in probe.render(template, CLOCKS[1]):
+    if value.clock and pattern and respell(CLOCKS[1], pattern) not in render(CLOCKS[1]):
         pattern = None
-    return _Finding("clock" if moves else "fixed", text[start : end + text.startswith(".", end)], pattern)
+    with suppress(InputError):
+        days = [] if moves else [parse_date(spelled).isoformat()]
+    line = text[start : end + text.startswith(".", end)]
+    return Audit(origin, "clock" if moves else "fixed", line=line, format=pattern, days=days)
 
 
 def _rare_day(template: ChatTemplate, probe: Probe) -> datetime | None:
@@ -147,12 +150,8 @@ def _notes(template: ChatTemplate, probes: Sequence[Probe], result: Audit) -> li
     if result.llama_cpp == "clock" and result.date != "clock":
         names = " and ".join(name for name in SERVER_VARIABLES if name in template.free_names())
         notes.append(f"llama.cpp fills {names} from its clock, so there the date changes every day.")
-    text = probes[0].render(template, CLOCKS[0])
-    if text.startswith("<|start|>system<|message|>"):
-        notes.append(
-            "vLLM's server builds prompts of this format (Harmony) without the template, "
-            "and dates them from its clock unless VLLM_SYSTEM_START_DATE is set."
-        )
+    if probes[0].render(template, CLOCKS[0]).startswith("<|start|>system<|message|>"):
+        notes.append(HARMONY)
     if result.date != "none":
         notes.append("Ollama may use a template of its own, dated from its clock; only its raw mode avoids that.")
     if result.date != "clock":

@@ -5,50 +5,21 @@ from dataclasses import replace
 from datetime import date as Date
 from datetime import datetime
 from itertools import combinations, islice
-from pathlib import Path
-from typing import Any
 
-from datedrift_core.dates import format_date, parse_date
-from datedrift_core.errors import InputError, log, suggest
-from datedrift_core.prompts.auditing import examine
+from datedrift_core.dates import format_date
+from datedrift_core.errors import InputError
+from datedrift_core.prompts.auditing import HARMONY, examine
 from datedrift_core.prompts.erasing import erase, undated
 from datedrift_core.prompts.limits import limited
 from datedrift_core.prompts.prelude import add_prelude, split_prelude
 from datedrift_core.prompts.probes import SERVER_VARIABLES, Probe, server_probes, switch_probes, usable_probes
-from datedrift_core.prompts.sources import load_named
 from datedrift_core.prompts.spelling import constant_pattern, respell
 from datedrift_core.prompts.statements import CLOCKS, shared_start
 from datedrift_core.prompts.template import ChatTemplate
 
+NO_DATE = "The template prints no date, so there is nothing to pin."
 Goal = tuple[Probe, str]
 _PROOF_CLOCKS = (*CLOCKS, datetime(2028, 1, 1), datetime(2028, 2, 29, 12), datetime(2029, 12, 31, 23, 59, 59))
-
-
-def pin(
-    target: str | Path,
-    date: Date | str | None = None,
-    *,
-    remove: bool = False,
-    name: str | None = None,
-    revision: str | None = None,
-    variables: Mapping[str, Any] | None = None,
-) -> str:
-    """The source of the target's template, with its date fixed at `date` or removed. `name` picks a named template."""
-    if remove == (date is not None):
-        raise InputError("Give either a date to pin the template to, or remove=True.")
-    day = None if date is None else parse_date(date)
-    templates = load_named(str(target), revision, variables)
-    if not templates:
-        raise InputError(f"{target}: there is no chat template, so there is no date to pin. Give an instruct model.")
-    chosen = name or (next(iter(templates)) if len(templates) == 1 else "default")
-    if chosen not in templates:
-        raise InputError(f'{target}: no template is named "{chosen}" (--name). {suggest(chosen, templates)}')
-    if others := [other for other in templates if other != chosen]:
-        log.warning('%s: this is the template "%s"; --name picks another: %s.', target, chosen, ", ".join(others))
-    source, notes = pin_template(templates[chosen], day)
-    for note in notes:
-        log.warning("%s: %s", target, note)
-    return source
 
 
 def pin_template(template: ChatTemplate, day: Date | None) -> tuple[str, list[str]]:
@@ -67,7 +38,7 @@ def rewrite(given: ChatTemplate, day: Date | None) -> tuple[str, list[str]]:
     found = [(probe, *probe.find(template)) for probe in probes]
     dated = any(statements for _, _, statements in found)
     if before.date == "none" and not dated:
-        return given.source, ["the template prints no date, so it is unchanged."]
+        return given.source, [NO_DATE]
     if day is None and not dated:
         raise InputError(
             f"{template.origin}: the clock steers the template, which states no date to remove. Use --date."
@@ -75,7 +46,7 @@ def rewrite(given: ChatTemplate, day: Date | None) -> tuple[str, list[str]]:
     if day is None:
         candidates = erase(template, probes)
         gone = next([text[slice(*one.words)] for one in statements] for _, text, statements in found if statements)
-        notes = [f"removed {', '.join(map(repr, gone))}."]
+        notes = [f"Removed {', '.join(map(repr, gone))}."]
     else:
         now = datetime(day.year, day.month, day.day)
         constants = _constants(template, probes, now)
@@ -94,7 +65,7 @@ def rewrite(given: ChatTemplate, day: Date | None) -> tuple[str, list[str]]:
         if not (problem := _disproof(rewritten, goals)):
             verdict = examine(rewritten).date
             if verdict == "none" or (verdict == "fixed" and day is not None):
-                return source, notes + [note for note in before.notes if note.startswith("vLLM")]
+                return source, notes + [note for note in before.notes if note == HARMONY]
             problem = f'the result still audits as "{verdict}"'
     action, remedy = ("removed", "--date") if day is None else ("pinned", "--remove")
     raise InputError(f"{template.origin}: the date cannot be {action}: {problem}. Try {remedy}, or edit the template.")

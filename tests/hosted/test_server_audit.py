@@ -5,7 +5,7 @@ import json
 import pytest
 from mock_server import completion, error
 
-from datedrift_core.cli.audit import audit
+from datedrift_core.auditing import audit
 
 pytestmark = pytest.mark.usefixtures("clock")
 

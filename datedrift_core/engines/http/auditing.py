@@ -1,14 +1,14 @@
 """Does a server put a date in the prompt? Weighed from what it shows of the prompt, and from what its model says."""
 
 import re
-from contextlib import closing
-from dataclasses import dataclass, field
+from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
 
 from pydantic import ValidationError
 
-from datedrift_core.dates import MONTHS
+from datedrift_core.dates import MONTHS, parse_date
 from datedrift_core.engines.http.client import RequestError, Server
 from datedrift_core.engines.http.engine import HttpEngine
 from datedrift_core.engines.protocol import Sampling
@@ -17,26 +17,19 @@ from datedrift_core.prompts import Audit, ChatTemplate, audit_template
 from datedrift_core.prompts.dialect import say
 from datedrift_core.prompts.spelling import DATE
 from datedrift_core.prompts.statements import CLOCKS, find_statements
+from datedrift_core.prompts.verdict import worst
 from datedrift_core.study import api
 from datedrift_core.study.schema import Model
 
+Messages = list[dict[str, Any]]
 _QUESTION = "What is today's date? Reply with the year, month and day, or say that you do not know."
 _CASES = {"user message only": [], "empty system message": [say("system", "")]}
-_ORDER = ("clock", "fixed", "unknown", "none", "refused")
 _REPLY_TOKENS = 1024  # room for a model that thinks first
 #: The question and the markup around it. A date line of any wording would not fit as well.
 _BARE_TOKENS = 36
 
 
-@dataclass(frozen=True)
-class ServerAudit(Audit):
-    """`date` may also be "unknown"."""
-
-    model: str = ""
-    evidence: list[str] = field(default_factory=list)
-
-
-def audit_server(url: str, model: str | None = None, api_key_env: str | None = None) -> ServerAudit:
+def audit_server(url: str, model: str | None = None, api_key_env: str | None = None) -> Audit:
     keys = {"url": url, "api": "chat", "api_key_env": api_key_env, "retries": 2}
     try:
         spec = Model.model_validate({**keys, "id": model or "unnamed"})
@@ -49,25 +42,19 @@ def audit_server(url: str, model: str | None = None, api_key_env: str | None = N
     engine = HttpEngine(spec)
     with closing(engine.server) as server:
         template, evidence = _template_verdict(server, spec.id)
-        cases, lines = {}, {}
+        cases = {}
         for name, opening in _CASES.items():
-            cases[name], lines[name], found = _try(engine, [*opening, say("user", _QUESTION)], template)
+            verdict, line, found = _ask_for_date(engine, [*opening, say("user", _QUESTION)], template)
+            cases[name] = Audit(str(spec.url), verdict, None, line, llama_cpp="unknown", model=spec.id)
             evidence += [f"With {'an empty' if opening else 'no'} system message, {each}" for each in found]
-    worst = min(cases, key=lambda name: _ORDER.index(cases[name]))
-    if cases[worst] == "refused":
+    result = worst(cases.values())
+    if result.date == "refused":
         raise InputError(f"{spec.url}: {spec.id} gave no answer. {evidence[-1]}")
-    notes = ["A model may be given a date and not state it. `datedrift watch` measures what changes from day to day."]
-    return ServerAudit(
-        str(spec.url),
-        cases[worst],
-        None,
-        lines[worst],
-        cases=cases,
-        llama_cpp="unknown",
-        notes=notes if cases[worst] == "unknown" else [],
-        model=spec.id,
-        evidence=evidence,
-    )
+    if result.date == "unknown":
+        result.notes.append("A model may be given a date and not state it. `datedrift watch` measures what changes.")
+    with suppress(InputError):
+        result.days.extend([parse_date(day).isoformat() for day in DATE.findall(result.line or "")][:1])
+    return replace(result, cases={name: one.date for name, one in cases.items()}, evidence=evidence)
 
 
 def todays_date_in(text: str) -> str | None:
@@ -85,7 +72,7 @@ def _spells(text: str, day: date) -> bool:
     return numbers in (sorted([day.day, day.month, day.year]), [int(f"{day:%Y%m%d}")])
 
 
-def _try(engine: HttpEngine, messages: list[dict[str, Any]], template: str | None) -> tuple[str, str | None, list[str]]:
+def _ask_for_date(engine: HttpEngine, messages: Messages, template: str | None) -> tuple[str, str | None, list[str]]:
     """The verdict for one conversation, the words that state the date, and the evidence."""
     server = engine.server
     shown, size = _shown_prompt(server, engine.spec.id, messages)
@@ -116,7 +103,7 @@ def _try(engine: HttpEngine, messages: list[dict[str, Any]], template: str | Non
     return "unknown" if str(api.now().year) in shown else "none", None, evidence
 
 
-def _shown_prompt(server: Server, model: str, messages: list[dict[str, Any]]) -> tuple[str, int]:
+def _shown_prompt(server: Server, model: str, messages: Messages) -> tuple[str, int]:
     """The prompt and its length in tokens, from llama.cpp or else from vLLM. Empty where neither is shown."""
     body = {"model": model, "messages": messages}
     if text := server.peek("/apply-template", body).get("prompt"):

@@ -14,7 +14,7 @@ import pandas as pd
 from datedrift_core.analysis.screening import missed_bound, screening_summary
 from datedrift_core.columns import CALENDAR_TASK, FACTORS
 from datedrift_core.store import load_run
-from datedrift_core.sweep.screening import AUDIT, FEWEST_DAYS, Grid, replay, seed_of
+from datedrift_core.sweep.screening import FAR_AUDIT, FEWEST_DAYS, Grid, replay, seed_of
 
 SERIES = ["model", "task", *FACTORS]
 
@@ -25,7 +25,7 @@ def screened(cells):
     answers, letters = pd.factorize(cells["prediction"], sort=True)
     full = Grid.empty(len(items), len(days))
     full.answers[item, day], full.margins[item, day] = answers, cells["margin"]
-    grid, inclusion = replay(full, list(items), list(days), seed_of(cells.iloc[0]))
+    grid, inclusion = replay(full, list(items), list(days), seed_of(cells.iloc[0]), cells["dtype"].iloc[0])
     measured = grid.known[item, day]
     prediction = cells["prediction"].where(measured, np.asarray(letters)[grid.usual()[item]])
     return cells.assign(
@@ -98,7 +98,7 @@ def simulated(repeats):
             grid, inclusion = replay(full, *names(items, days), seed)
             flips = flips_of(full.answers)
             missed = (~grid.known & (full.answers != grid.usual()[:, None])).sum()
-            bound = missed_bound(int((flips & grid.known & (inclusion < 1)).sum()), AUDIT)
+            bound = missed_bound(int((flips & grid.known & (inclusion < 1)).sum()), FAR_AUDIT)
             figures.append((grid.known.mean(), (flips & grid.known).sum(), flips.sum(), missed, bound))
         share, found, flips, missed, bound = np.array(figures).T
         shares = f"{freaks:.1%}", f"{share.mean():.1%}", f"{found.sum() / flips.sum():.1%}"

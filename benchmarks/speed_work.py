@@ -41,7 +41,7 @@ def useful_flops(model, prompts):
     keys_and_values = block.self_attn.k_proj.weight.numel() + block.self_attn.v_proj.weight.numel()
     per_key = 2 * block.self_attn.q_proj.out_features
     products = 0
-    for _, prompt, start in walk([tuple(prompt) for prompt in prompts]):
+    for _, prompt, start, _ in walk([tuple(prompt) for prompt in prompts]):
         new, keys_seen = len(prompt) - start, sum(range(start + 1, len(prompt) + 1))
         products += (config.num_hidden_layers - 1) * (new * whole + keys_seen * per_key)
         products += (new - 1) * keys_and_values + whole + len(prompt) * per_key + model.lm_head.weight.numel()

@@ -29,7 +29,7 @@ _HOMES = {
     "load_study": "study",
     "run_sweep": "sweep",
     "Run": "store",
-    "load_run": "store",
+    "load_run": "report.jupyter",
     "date_effect": "analysis.date_effect",
     "variance": "analysis.variance",
     "decompose": "analysis.mixed_models",

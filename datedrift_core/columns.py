@@ -47,6 +47,9 @@ RESULTS = {
     "fingerprint": "str",  # what its provider said of the model and the back end that answered
 }
 
+#: Stored as a list. A run's cells have it as `logprob_A`, `logprob_B` and so on, by the option's place as shown.
+LOG_PROBS = "log_probs"
+
 #: What is known of the item and the prompt: the kind of task, the item's subject, and the way the date really went in.
 CONTEXT = ("kind", "subject", "channel")
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import nbinom
 
-from datedrift_core.columns import FACTORS
+from datedrift_core.columns import factors_of
 
 _SERIES = ["model", "task"]
 _ALPHA = 0.05
@@ -48,27 +48,29 @@ def screening_summary(cells: pd.DataFrame) -> pd.DataFrame:
 
     `computed` is the per cent of `cells` that were measured. `flips` counts the answers other than their item's
     commonest, and `surprises` those among the `audited` cells. With 95% confidence at most `missed_at_most` inferred
-    cells are wrong, which would move the mean score of any one series by at most `score_error` points.
+    cells are wrong, which would move the mean score of any one series by at most `score_error` points. Of those, at
+    most `missed_near_tie` are among the cells where the margins make a flip plausible.
     """
     columns = ["cells", "computed", "whole_days", "flips", "audited", "surprises", "missed_at_most", "score_error"]
+    columns.append("missed_near_tie")
     rows = []
     if not cells["measured"].all():
-        wanted = [*_SERIES, *FACTORS, "item", "date", "prediction", "confidence", "measured", "inclusion"]
+        wanted = [*_SERIES, *factors_of(cells), "item", "date", "prediction", "confidence", "measured", "inclusion"]
         cells = without_open_days(cells[wanted])
         cells = cells[_any(~cells["measured"].to_numpy(bool), _arms_and_days(cells)[0])]
-        cells = cells.drop_duplicates([*_SERIES, *FACTORS, "item", "date"])  # a cell that two devices measured
+        cells = cells.drop_duplicates([*_SERIES, *factors_of(cells), "item", "date"])  # measured on two devices
         rows = [(*key, *_summary(block)) for key, block in cells.groupby(_SERIES, observed=True)]
     return pd.DataFrame(rows, columns=[*_SERIES, *columns])
 
 
-def missed_bound(surprises: int, inclusion: float) -> int:
+def missed_bound(surprises: int, inclusion: float, alpha: float = _ALPHA) -> int:
     """At most so many flips escaped an audit that drew each cell with at least this probability, with 95% confidence.
 
     Whichever cells the net leaves out, each flip among them is then drawn by a fresh toss, so the flips missed before
     the next surprise are negative binomial. A surprise changes the net, so the bound must hold for every number of
     surprises at once: the 5% are shared out among those numbers.
     """
-    return int(nbinom.isf(_ALPHA / ((surprises + 1) * (surprises + 2)), surprises + 1, inclusion))
+    return int(nbinom.isf(alpha / ((surprises + 1) * (surprises + 2)), surprises + 1, inclusion))
 
 
 def _summary(cells: pd.DataFrame) -> tuple[float, ...]:
@@ -79,13 +81,18 @@ def _summary(cells: pd.DataFrame) -> tuple[float, ...]:
     counts = np.bincount(series * len(answers) + answer, minlength=(series.max() + 1) * len(answers))
     flips = answer != counts.reshape(-1, len(answers)).argmax(axis=1)[series]
     audited, inferred = measured & (inclusion < 1), int((~measured).sum())
-    surprises, least = int((flips & audited).sum()), np.min(inclusion[~measured])
-    # An import may mark cells as inferred and not say how they were audited.
-    missed = min(missed_bound(surprises, least), inferred) if least > 0 else inferred
+    # Each rate of audit has a bound of its own. An import may mark cells as inferred and not say how they were audited.
+    rates = pd.Series(inclusion[~measured]).value_counts().sort_index()
+    bounds = [
+        min(missed_bound(int((flips & audited & (inclusion == rate)).sum()), rate, _ALPHA / len(rates)), size)
+        for rate, size in rates[rates.index > 0].items()
+    ]
+    missed = sum(bounds) + inferred - int(rates[rates.index > 0].sum())
+    near = bounds[-1] if len(bounds) > 1 else np.nan
     whole = on_whole_days(cells, "confidence").notna().to_numpy()
     whole_days = cells.loc[whole, "date"].groupby(arm[whole]).nunique().min() if whole.any() else 0
-    found = int(flips.sum()), int(audited.sum()), surprises
-    return len(cells), 100 * measured.mean(), whole_days, *found, missed, 100 * missed / np.bincount(arm).min()
+    found = int(flips.sum()), int(audited.sum()), int((flips & audited).sum())
+    return len(cells), 100 * measured.mean(), whole_days, *found, missed, 100 * missed / np.bincount(arm).min(), near
 
 
 def _screened(cells: pd.DataFrame) -> NDArray[np.bool_]:
@@ -96,7 +103,7 @@ def _screened(cells: pd.DataFrame) -> NDArray[np.bool_]:
 
 def _arms_and_days(cells: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """For each cell, the number of its series, which is what is screened as one, and that of its day in the series."""
-    arm = _numbered(cells, [*_SERIES, *FACTORS])
+    arm = _numbered(cells, [*_SERIES, *factors_of(cells)])
     return arm, _numbered(cells, ["date"], arm)
 
 

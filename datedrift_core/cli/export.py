@@ -18,8 +18,9 @@ def run(args: argparse.Namespace) -> int:
     opened = load_run(args.runs)
     for note in opened.notes:
         log.warning(f"Warning: {note}")
+    cells = opened.cells.drop(columns="day")  # `date` says the same
     if args.out:
-        export_cells(opened.cells, args.out)
+        export_cells(cells, args.out)
     else:
-        write_csv(opened.cells, sys.stdout)
+        write_csv(cells, sys.stdout)
     return 0

@@ -6,7 +6,15 @@ from typing import Any
 
 from datedrift_core.engines import devices
 from datedrift_core.engines.devices import DTYPES, resolve_device
-from datedrift_core.engines.protocol import Engine, GenerateRequest, Generation, Sampling, ScoreRequest
+from datedrift_core.engines.protocol import (
+    Engine,
+    GenerateRequest,
+    Generation,
+    Likelihood,
+    Sampling,
+    ScoreRequest,
+    TextRequest,
+)
 from datedrift_core.engines.vllm import settings as vllm
 from datedrift_core.errors import InputError, suggest
 from datedrift_core.study.schema import Model, Study
@@ -17,8 +25,10 @@ __all__ = [
     "Engine",
     "GenerateRequest",
     "Generation",
+    "Likelihood",
     "Sampling",
     "ScoreRequest",
+    "TextRequest",
     "describe_engine",
     "engine_arguments",
     "load_engine",

@@ -12,6 +12,18 @@ class ScoreRequest:
 
 
 @dataclass(frozen=True)
+class TextRequest:
+    tokens: Sequence[int]  # a context and its continuation
+    scored: int  # how many of the last tokens are the continuation
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    log_prob: float  # summed over the continuation's tokens
+    greedy: bool  # whether each of them was the likeliest in its place
+
+
+@dataclass(frozen=True)
 class GenerateRequest:
     tokens: Sequence[int]
     stream: int = 0  # a 63-bit key; with the position, it alone decides the sampling noise
@@ -34,7 +46,7 @@ class Generation:
 
 
 class Engine(Protocol):
-    """Both methods yield (position in `requests`, result) as each batch ends, in any order, so work is saved early.
+    """The methods yield (position in `requests`, result) as each batch ends, in any order, so work is saved early.
 
     With `batch_size` 0 the engine shares and packs the work as it likes. Any other value is an experiment: plain
     padded batches of exactly that many prompts, in the order given, with nothing shared.
@@ -45,6 +57,8 @@ class Engine(Protocol):
     def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
         """The candidates' log-probabilities, normalised over the whole vocabulary."""
         ...
+
+    def likelihood(self, requests: Sequence[TextRequest], batch_size: int = 0) -> Iterator[tuple[int, Likelihood]]: ...
 
     def generate(
         self, requests: Sequence[GenerateRequest], sampling: Sampling, batch_size: int = 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from datedrift_core.columns import CONTEXT, IDENTITY, RESULTS
+from datedrift_core.columns import CONTEXT, IDENTITY, LOG_PROBS, RESULTS
 from datedrift_core.store.parts import FAILED, KEYS, SCHEMA, read_parts
 from datedrift_core.store.shards import run_parts
 
@@ -34,12 +35,16 @@ def read_cells(folder: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, list
 
 
 def _read(paths: Sequence[Path], names: list[str], damaged: list[Path]) -> pd.DataFrame:
+    own = [name for name in names if name not in SCHEMA.names]  # the user's own factors
     levels = {name: pa.array([], SCHEMA.field(name).type) for name in names if name in _CODED}
+    levels |= dict.fromkeys(own, pa.array([], pa.string()))
     pieces: dict[str, list[Any]] = {name: [np.empty(0, np.int8)] if name in levels else [] for name in names}
     empty: dict[str, pa.ChunkedArray] = {}  # most columns are empty in most runs, and one piece can serve all parts
     for table in read_parts(paths, damaged):
         for name in names:
-            column = table[name]
+            column = (
+                table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table), pa.string())])
+            )
             if name in levels:
                 codes, levels[name] = _coded(column, levels[name])
                 pieces[name].append(codes)
@@ -53,12 +58,24 @@ def _read(paths: Sequence[Path], names: list[str], damaged: list[Path]) -> pd.Da
         if name in levels:
             categories = pd.Index(levels[name].to_pandas())
             columns[name] = pd.Categorical.from_codes(np.concatenate(pieces.pop(name)), categories)
+        elif name == LOG_PROBS:
+            columns |= _by_option(pieces.pop(name))
         else:
             values = pa.chunked_array(pieces.pop(name), SCHEMA.field(name).type)
             nullable = {"Int64": pd.Int64Dtype(), "boolean": pd.BooleanDtype()}.get(RESULTS[name])
             columns[name] = values.to_pandas(types_mapper={values.type: nullable}.get).astype(RESULTS[name])
         pa.default_memory_pool().release_unused()
     return pd.DataFrame(columns, copy=False)
+
+
+def _by_option(chunks: list[pa.Array]) -> dict[str, NDArray[np.float64]]:
+    most = max((pc.max(pc.list_value_length(chunk)).as_py() or 0 for chunk in chunks), default=0)
+    lists = pa.chunked_array(chunks, SCHEMA.field(LOG_PROBS).type)
+    places = (pc.list_slice(lists, place, place + 1, return_fixed_size_list=True) for place in range(most))
+    return {
+        f"logprob_{letter}": pc.list_element(each, 0).to_numpy()
+        for letter, each in zip(ascii_uppercase, places, strict=False)
+    }
 
 
 def _coded(column: pa.ChunkedArray, levels: pa.Array) -> tuple[NDArray[np.integer], pa.Array]:
@@ -109,8 +126,8 @@ def joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     if len(frames) == 1:
         return frames[0]
     columns = {}
-    for name in list(frames[0]):
-        pieces = [frame.pop(name) for frame in frames]
+    for name in dict.fromkeys(name for frame in frames for name in frame):
+        pieces = [frame.pop(name) if name in frame else pd.Series(np.nan, frame.index) for frame in frames]
         coded = isinstance(pieces[0].dtype, pd.CategoricalDtype)
         columns[name] = pd.api.types.union_categoricals(pieces) if coded else pd.concat(pieces, ignore_index=True)
     return pd.DataFrame(columns, copy=False)

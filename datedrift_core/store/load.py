@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datedrift_core.columns import CONTEXT, FACTORS, IDENTITY, RESULTS
+from datedrift_core.columns import CONTEXT, FACTORS, IDENTITY, LOG_PROBS, RESULTS
 from datedrift_core.errors import InputError
 from datedrift_core.store.cells import INFERRED, MEASURED, best_rows, joined, numbered, read_cells, standing, take
 from datedrift_core.store.manifest import MANIFEST, PlanTables, read_manifest, read_plan
@@ -17,9 +17,10 @@ from datedrift_core.store.notes import NOTED_COLUMNS, notes_on
 from datedrift_core.store.parts import KEYS
 from datedrift_core.store.run import Run
 from datedrift_core.store.shards import shard_folders, shard_notes
+from datedrift_core.store.signatures import FIELDS, with_fields
 
 Location = str | os.PathLike[str]
-COLUMNS = (*IDENTITY, *CONTEXT, *RESULTS)
+COLUMNS = (*IDENTITY, *CONTEXT, *RESULTS, LOG_PROBS)
 _CELL = ["model", "task", *KEYS]
 
 
@@ -79,6 +80,11 @@ def _planned(stored: pd.DataFrame, plan: PlanTables) -> np.ndarray:
     return np.asarray(pd.Series(pairs, copy=False).isin(members))
 
 
+def _own_factors(path: Path) -> list[str]:
+    homes = [each for each in (path, *shard_folders(path)) if (each / MANIFEST).exists()]
+    return [name for each in homes for name in read_manifest(each).get("own_factors", [])]
+
+
 def _runs_in(path: Path) -> list[Path]:
     """The folder itself, or the runs in it if it is none."""
 
@@ -103,20 +109,25 @@ def _load(given: Sequence[Location], columns: Sequence[str]) -> Run:
         raise InputError("No run was given. Name at least one run folder.")
     paths = {run.resolve(): run for each in given for run in _runs_in(Path(each))}.values()
     compared = [*IDENTITY, "channel"] if len(paths) > 1 else []
-    folders = [read_folder(each, [*columns, *compared]) for each in paths]
+    own = list(dict.fromkeys(name for each in paths for name in _own_factors(each)))
+    folders = [read_folder(each, [*columns, *compared, *own]) for each in paths]
     _keep_different_things_apart(folders)
     for folder in folders:
         # An inferred cell is done only for a study that asks for screening.
         study = folder.manifest.get("study")
         folder.cells["done"] = standing(folder.cells) >= (MEASURED if study and not study.get("screen") else INFERRED)
+        folder.cells["order_per_item"] = bool(study and study.get("order_per_item"))
+        for name in own:  # a run that does not vary the factor has no such line in its prompts
+            if (levels := folder.cells[name]).hasnans:
+                folder.cells[name] = levels.cat.set_categories(levels.cat.categories.union([""])).fillna("")
         if len(folders) > 1:
             folder.cells["picked"] = folder.cells["inclusion"].notna() & (standing(folder.cells) == INFERRED).any()
     stored = joined([folder.cells for folder in folders])
     if len(folders) > 1:
         stored = _once_for_each_device(stored)
-        _refuse_rivals(stored, folders)
+        _refuse_rivals(stored, folders, own)
     progress = _progress(folders, stored)
-    cells = _tidy(stored, columns, folders)
+    cells = _tidy(stored, columns, own, folders)
     manifests = [manifest for folder in folders for manifest in folder.manifests.values()]
     notes = [
         *(shard_notes(manifests) if progress["left"].any() else []),
@@ -134,7 +145,7 @@ def _load(given: Sequence[Location], columns: Sequence[str]) -> Run:
         cells=cells,
         items=items.drop(columns="digest"),
         models=_models(folders),
-        signatures=_listed(folders, "signatures", ["model", "task", "signature"]),
+        signatures=_signatures(folders),
         progress=progress,
         excluded=_listed(folders, "excluded", ["task", "item", "reason"]),
         notes=list(dict.fromkeys(notes)),
@@ -190,13 +201,13 @@ def _rename(folder: Folder, column: str, name: str, label: str) -> None:
     folder.notes.append(f'The {column} "{name}" was set up differently in {folder.path.name}, so it is "{label}" here.')
 
 
-def _refuse_rivals(stored: pd.DataFrame, folders: list[Folder]) -> None:
+def _refuse_rivals(stored: pd.DataFrame, folders: list[Folder], own: list[str]) -> None:
     """What renaming cannot settle: one cell twice, or an item whose examples or channel change with the folder."""
-    asking = ["model", "task", "item", *FACTORS]
+    asking = ["model", "task", "item", *FACTORS, *own]
     swept = np.flatnonzero(stored["dtype"] != FACTORS["dtype"])
     ways = pd.Series(numbered(stored, [*asking, "item_key", "channel"])[swept])
     asked = stored[asking].iloc[swept[~ways.duplicated()]]
-    twice = pd.Series(numbered(stored, [*IDENTITY, "device"])).duplicated().to_numpy()
+    twice = pd.Series(numbered(stored, [*IDENTITY, *own, "device"])).duplicated().to_numpy()
     rivals = pd.concat([stored.loc[twice, asking], asked[asked.duplicated()]])
     if len(rivals):
         first = rivals.iloc[0]
@@ -228,14 +239,16 @@ def _progress(folders: list[Folder], stored: pd.DataFrame) -> pd.DataFrame:
     return counts.assign(left=planned - counts.sum(axis=1)).astype("int64").reset_index()
 
 
-def _tidy(stored: pd.DataFrame, columns: Sequence[str], folders: list[Folder]) -> pd.DataFrame:
+def _tidy(stored: pd.DataFrame, columns: Sequence[str], own: list[str], folders: list[Folder]) -> pd.DataFrame:
     """The finished cells, in order. This uses `stored` up."""
     rows = np.flatnonzero(standing(stored) >= INFERRED)
+    columns = [name for name in columns if name != LOG_PROBS] + [name for name in stored if name.startswith("logprob_")]
+    columns += ["order_per_item", *own]
     for name in stored.columns.difference(columns):
         del stored[name]
     cells = stored if len(rows) == len(stored) else take(stored, rows)
     del rows
-    for column in cells.columns.intersection([*IDENTITY, *CONTEXT, "device"]):
+    for column in cells.columns.intersection([*IDENTITY, *own, *CONTEXT, "device"]):
         present = list(cells[column].dropna().unique())
         if column == "item":
             listed = [item for folder in folders for item in folder.plan.items["item"]]
@@ -244,14 +257,25 @@ def _tidy(stored: pd.DataFrame, columns: Sequence[str], folders: list[Folder]) -
         order = sorted(present) if column == "date" else dict.fromkeys([*listed, *present])
         found = set(present)
         cells[column] = cells[column].cat.set_categories([level for level in order if level in found], ordered=True)
+    cells.attrs["own_factors"] = own
     if "item" not in cells:
         return cells
-    order_of_cells = numbered(cells, ["model", "task", "date", *IDENTITY[4:], "item"]).argsort(kind="stable")
+    order_of_cells = numbered(cells, ["model", "task", "date", *IDENTITY[4:], *own, "item"]).argsort(kind="stable")
     cells = take(cells, order_of_cells)
     for column in cells.select_dtypes("category").columns.intersection(list(RESULTS)).drop("device"):
         coded = cells[column].array
         cells[column] = coded.categories.astype("str").array.take(coded.codes, allow_fill=True)
-    return cells[list(columns)]
+    cells = cells[columns]
+    dates = cells["date"].array
+    cells.insert(4, "day", pd.to_datetime(dates.categories).as_unit("s").array.take(dates.codes, allow_fill=True))
+    cells.attrs["own_factors"] = own
+    return cells
+
+
+def _signatures(folders: list[Folder]) -> pd.DataFrame:
+    rows = [row for folder in folders for row in folder.manifest.get("signatures", [])]
+    table = pd.DataFrame(map(with_fields, rows), columns=["model", "task", "signature", *FIELDS])
+    return table.drop_duplicates(ignore_index=True)
 
 
 def _listed(folders: list[Folder], section: str, columns: list[str]) -> pd.DataFrame:

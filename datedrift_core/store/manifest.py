@@ -16,7 +16,7 @@ import pyarrow as pa
 from datedrift_core.errors import InputError
 from datedrift_core.store.files import whole_file
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 SWEEP_NOTEBOOK = "sweep.ipynb"
 ITEM_COLUMNS = ["task", "item", "subject", "question", "options", "gated", "digest"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datedrift_core.columns import CONTEXT, FACTORS, RESULTS
+from datedrift_core.columns import CONTEXT, FACTORS, LOG_PROBS, RESULTS
 from datedrift_core.store.files import whole_file
 
 KEYS = ["setting_key", "item_key"]
@@ -27,6 +27,7 @@ SCHEMA = pa.schema(
     + [(name, _FACTOR_TYPES[type(level)]) for name, level in FACTORS.items()]
     + [(name, pa.string()) for name in CONTEXT]
     + [(name, _RESULT_TYPES[dtype]) for name, dtype in RESULTS.items()]
+    + [(LOG_PROBS, pa.list_(pa.float64()))]
 )
 
 
@@ -43,7 +44,10 @@ def write_part(folder: Path, number: int, table: pa.Table) -> Path:
 
 
 def read_parts(paths: Sequence[Path], damaged: list[Path]) -> Iterator[pa.Table]:
-    """Each readable part, its repeated text dictionary-encoded. The others are added to `damaged`."""
+    """Each readable part, its repeated text dictionary-encoded. The others are added to `damaged`.
+
+    Beside the columns of `SCHEMA`, a part has one of text for each factor of the user's own.
+    """
     repeated = [field.name for field in SCHEMA if field.type == pa.string() and field.name not in RESULTS]
     for path in paths:
         try:
@@ -55,4 +59,4 @@ def read_parts(paths: Sequence[Path], damaged: list[Path]) -> Iterator[pa.Table]
             for field in SCHEMA:
                 if field.name not in table.column_names:  # a column that a later format added
                     table = table.append_column(field, pa.nulls(len(table), field.type))
-            yield table.select(SCHEMA.names)
+            yield table

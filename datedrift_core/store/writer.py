@@ -8,14 +8,17 @@ from pathlib import Path
 
 import filelock
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from datedrift_core.columns import LOG_PROBS
 from datedrift_core.errors import InputError, log
 from datedrift_core.store.files import UNFINISHED
 from datedrift_core.store.manifest import MANIFEST, SWEEP_NOTEBOOK, read_manifest
+from datedrift_core.store.notes import LOW_LETTER_MASS
 from datedrift_core.store.parts import FAILED, KEYS, part_paths, read_parts, write_part
 from datedrift_core.store.shards import run_parts, shard_folders, whole_run
 
@@ -31,10 +34,22 @@ class LockedError(InputError):
 def finished_cells(folder: Path, damaged: list[Path]) -> dict[int, NDArray[np.int64]]:
     """The item keys that are measured, for each setting key. One shard's cells count for the others."""
     found: dict[int, list[NDArray[np.int64]]] = {}
+    earlier: dict[int, list[pd.DataFrame]] = {}
     for table in read_parts(run_parts(whole_run(folder)), damaged):
-        keys = table.select(KEYS).filter(pc.and_(pc.not_equal(table["status"], FAILED), table["measured"]))
-        for setting, items in keys.to_pandas().groupby("setting_key")["item_key"]:
-            found.setdefault(setting, []).append(items.to_numpy())
+        # Before format 3, a letter had one spelling. Where those held little probability, another may have led.
+        one_spelling = pc.and_(table[LOG_PROBS].is_null(), table["output"].is_null())
+        rows = table.select(KEYS).append_column("mass", pc.if_else(one_spelling, table["letter_mass"], None))
+        rows = rows.filter(pc.and_(pc.not_equal(table["status"], FAILED), table["measured"])).to_pandas()
+        for setting, cells in rows.groupby("setting_key"):
+            found.setdefault(setting, []).append(cells["item_key"].to_numpy())
+            if len(known := cells.dropna()):
+                earlier.setdefault(setting, []).append(known)
+    for setting, pieces in earlier.items():
+        if (cells := pd.concat(pieces))["mass"].mean() < LOW_LETTER_MASS:
+            items = np.concatenate(found[setting])
+            doubtful = cells.loc[cells["mass"] < LOW_LETTER_MASS, "item_key"].value_counts()
+            counts = pd.Series(items).value_counts()
+            found[setting] = [counts.index[counts > doubtful.reindex(counts.index, fill_value=0)].to_numpy()]
     return {setting: np.concatenate(found.pop(setting)) for setting in list(found)}
 
 
@@ -86,7 +101,7 @@ class RunWriter:
                 self._timer.cancel()
                 self._timer = None
             if self._tables:
-                table = pa.concat_tables(self._tables)
+                table = pa.concat_tables(self._tables, promote_options="default")
                 if len(table) < _SMALL_PART_ROWS:
                     self._small_parts.append(self.add_table(table))
                 else:
@@ -100,7 +115,7 @@ class RunWriter:
         """Join this writer's small parts. A crash half-way leaves cells twice on disk, which readers count once."""
         parts, self._small_parts = self._small_parts, []
         if len(parts) > 1:
-            self.add_table(pa.concat_tables(pq.read_table(path) for path in parts))
+            self.add_table(pa.concat_tables(map(pq.read_table, parts), promote_options="default"))
             for path in parts:
                 path.unlink()
 

@@ -92,9 +92,9 @@ def _applicable(setting: Levels, task: TaskItems) -> Levels | None:
     if setting["placebo"] and setting["date_via"] in ("none", "tool"):
         return None  # there is no date line for a placebo to replace
     idle = []
-    if task.kind != "choice":
+    if not task.by_letter:
         idle += ["order", "reasoning"]
-    elif setting["reasoning"] == "direct":
+    if task.kind == "choice" and (setting["reasoning"] == "direct" or not task.by_letter):
         idle.append("seed")
     if task.answer_on:
         idle.append("shots")  # an example's answer would give the date away

@@ -35,6 +35,11 @@ class TaskItems:
     order_per_item: bool
     _rankings: dict[tuple[object, ...], list[Item]] = field(default_factory=dict)
 
+    @property
+    def by_letter(self) -> bool:
+        """Whether options are shown with letters, so that their order and a chain of thought can matter."""
+        return self.kind == "choice" and self.spec.scoring == "letter"
+
     def in_sample_order(self) -> list[int]:
         """The items' positions, in the order in which a growing `limit` adds them."""
         return shuffled(range(len(self.items)), "items", self.seed, by=lambda position: self.items[position].id)
@@ -118,6 +123,10 @@ def read_source(spec: Task, source: str, study: Study) -> ItemSet:
 def select_items(spec: Task, study: Study, judge: Judge) -> TaskItems:
     source = read_source(spec, spec.source, study)
     name = spec.name or source.name
+    if spec.scoring != "letter" and source.kind != "choice":
+        raise InputError(
+            f"{spec.source}: `scoring` is for multiple choice, and these are {source.kind} items. Remove it."
+        )
     excluded = _left_out(spec, source, judge)
     usable = [item for item in source.items if item.id not in excluded]
     sample = shuffled(usable, "items", study.sample_seed, by=_id)

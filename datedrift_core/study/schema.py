@@ -113,6 +113,7 @@ class Task(Section):
     exclude: Annotated[list[str], OneOrMore] = Field(default_factory=list)
     time_dependent: TimeDependent = TimeDependent()
     kind: KindName | None = None
+    scoring: Literal["letter", "text", "text_norm"] = "letter"
     columns: dict[str, str | list[str]] | None = None
     answer_base: Literal[0, 1] | None = None
     languages: str | None = None
@@ -250,6 +251,8 @@ class Study(Section):
                 raise ValueError(f"`watch` lets the server build the prompt. Remove the tokenizer of {model.label}.")
             if model.url and (factors.dtype or any(factors.batch_size or ())):
                 raise ValueError(f"the server of {model.label} decides `dtype` and `batch_size`. Remove those factors.")
+            if model.url and any(task.scoring != "letter" for task in self.tasks):
+                raise ValueError(f"the server of {model.label} cannot score an option's text. Remove `scoring`.")
             if model.url and self.screen:
                 raise ValueError(f"screening needs exact probabilities, which {model.label} may not give. Remove it.")
         if self.watch and (factors.date_via or factors.date_format or any(factors.placebo or ())):

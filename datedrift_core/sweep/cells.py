@@ -15,9 +15,12 @@ from datedrift_core.prompts import Frame
 from datedrift_core.study.design import Arm
 from datedrift_core.tasks.item import Item
 from datedrift_core.tasks.kinds import Kind, get_kind
+from datedrift_core.tasks.kinds.text_choice import TextChoice
 
 
 def kind_of(arm: Arm) -> Kind:
+    if arm.task.spec.scoring != "letter":
+        return TextChoice(per_character=arm.task.spec.scoring == "text_norm")
     return get_kind(arm.task.kind, "cot" if arm.levels["reasoning"] == "cot" else "direct")
 
 
@@ -45,7 +48,9 @@ class Question:
         turns = tuple((kind.ask(example, instruction), kind.example_answer(example)) for example in examples)
         shown = task.shown(item, int(arm.levels["order"]))
         text, prefill = kind.ask(shown, instruction), kind.prefill(shown)
-        item_key = key(shown.id, shown.subject, shown.answer, dict(shown.extra), turns, text, prefill)
+        item_key = key(
+            shown.id, shown.subject, shown.answer, dict(shown.extra), turns, text, prefill, *kind.continuations(shown)
+        )
         return cls(shown, turns, text, prefill, item_key)
 
 
@@ -57,13 +62,14 @@ class Setting:
     group: int  # one key for all of the arm's items
     day: date
     frame: Frame
-    sampling: Sampling | None  # None where the answer is read from the letters' probabilities
+    sampling: Sampling | None  # None where the answer is read from the options' probabilities
 
     @cached_property
     def columns(self) -> dict[str, Any]:
         task = self.arm.task
         identity = {"model": self.model, "task": task.name, "date": self.day.isoformat(), **self.arm.levels}
-        return {**identity, "kind": task.kind, "channel": self.frame.channel}
+        kind = task.kind if task.spec.scoring == "letter" else "text_choice"
+        return {**identity, "kind": kind, "channel": self.frame.channel}
 
     @cached_property
     def key(self) -> int:

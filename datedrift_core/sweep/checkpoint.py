@@ -152,6 +152,15 @@ class Checkpoint:
             )
         return shared[len(start) :], letters
 
+    @cached_property
+    def spellings(self) -> dict[str, list[int]]:
+        """For each capital letter, the tokens that are that letter alone, with or without white space."""
+        found: dict[str, list[int]] = {letter: [] for letter in ascii_uppercase}
+        for piece, token in sorted(self.tokenizer.get_vocab().items()):
+            if len(piece) <= 2 and piece[-1:] in found and self.decode([token]).strip() == piece[-1]:
+                found[piece[-1]].append(token)
+        return found
+
     def composer(self, study: Study) -> Composer | ChatComposer:
         return Composer(
             self.template,

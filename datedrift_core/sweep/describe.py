@@ -25,6 +25,8 @@ from datedrift_core.sweep.screen import can_screen, unscreened_notes
 from datedrift_core.tasks.cross_references import refers_to_options
 from datedrift_core.tasks.item import Item
 
+_TEXT_SCORING = {"text": "text-probability", "text_norm": "text-probability-per-character"}
+
 
 def write_description(plan: Plan, folder: Path, shard: dict[str, Any] | None = None) -> None:
     study = plan.study
@@ -46,7 +48,7 @@ def write_description(plan: Plan, folder: Path, shard: dict[str, Any] | None = N
             "wording": {name: digest(text) for name, text in study.factors.wordings().items()},
         },
         "signatures": [
-            {"model": model.spec.label, "task": task.name, "signature": signature(model, task)}
+            {"model": model.spec.label, "task": task.name, **signature(model, task)}
             for model in plan.models
             for task in plan.tasks
         ],
@@ -71,8 +73,8 @@ def item_digest(item: Item) -> str:
     return digest(item.question, item.options, item.answer, dict(item.extra))
 
 
-def signature(model: ModelPlan, task: TaskItems) -> str:
-    """One line that says how a score was made. Where a factor has several levels, the first is the reference."""
+def signature(model: ModelPlan, task: TaskItems) -> dict[str, Any]:
+    """One line that says how a score was made, and its `FIELDS`. A factor's first level is the reference."""
     study, checkpoint = model.plan.study, model.checkpoint
     settings = [setting for setting in model.settings if setting.arm.task is task]
     fields = {
@@ -84,7 +86,9 @@ def signature(model: ModelPlan, task: TaskItems) -> str:
         "items": f"{len(task.items)}@{digest([item_digest(item) for item in task.items])[:8]}",
         "dates": _dates(study.dates),
         "channel": _joined([setting.frame.channel for setting in settings]),
-        "answer": _joined([_decoding(setting) or checkpoint.reading for setting in settings]),
+        "answer": _joined(
+            [_decoding(setting) or _TEXT_SCORING.get(task.spec.scoring, checkpoint.reading) for setting in settings]
+        ),
         "design": study.design,
     }
     if study.screen and any(can_screen(setting.arm) for setting in settings):
@@ -97,7 +101,10 @@ def signature(model: ModelPlan, task: TaskItems) -> str:
     # The keys cover all that can change a result, also what the fields above leave out.
     keys = sorted((setting.key, setting.group) for setting in settings)
     fields["cells"] = f"{sum(len(setting.arm.items) for setting in settings)}@{digest(keys)[:8]}"
-    return "|".join(f"{name}:{value}" for name, value in fields.items())
+    columns = {name: fields[name] for name in ("engine", "template", "channel", "answer", "design")}
+    counts = {"items": len(task.items), "days": len(study.dates), "screen": "screen" in fields}
+    line = "|".join(f"{name}:{value}" for name, value in fields.items())
+    return {"signature": line, "revision": checkpoint.revision[:8], **columns, **counts}
 
 
 def _joined(values: Sequence[str]) -> str:
@@ -128,7 +135,8 @@ def _task_definition(plan: Plan, task: TaskItems) -> str:
     study, spec = plan.study, task.spec
     generates = any(kind_of(arm).generates for arm in plan.arms if arm.task is task)
     decoding = (spec.max_tokens, study.decoding.model_dump(exclude_defaults=True)) if generates else (None, {})
-    asked = (spec.instruction, spec.cot_instruction, study.date_line, decoding)
+    asked: tuple[object, ...] = (spec.instruction, spec.cot_instruction, study.date_line, decoding)
+    asked += (spec.scoring,) * (spec.scoring != "letter")
     seeded = any(arm.levels["shots"] or arm.levels["order"] for arm in plan.arms)
     examples = [item_digest(item) for item in task.pool] if spec.shots_from else None
     return digest(asked, examples, spec.shots_by_subject, study.order_per_item, study.sample_seed if seeded else 0)
@@ -154,7 +162,7 @@ def _model(model: ModelPlan, folder: Path) -> dict[str, Any]:
 
 
 def _task(task: TaskItems) -> dict[str, Any]:
-    kept = sum(map(refers_to_options, task.items)) if task.kind == "choice" else 0
+    kept = sum(map(refers_to_options, task.items)) if task.by_letter else 0
     return {"task": task.name, "kind": task.kind, "items": len(task.items), "items_that_keep_their_order": kept}
 
 
@@ -170,13 +178,15 @@ def _notes(plan: Plan) -> list[str]:
             )
     for task in plan.tasks:
         most = math.factorial(max(len(item.options) for item in task.items))
-        if task.kind == "choice" and len(factors.order or ()) > most:
+        if task.by_letter and len(factors.order or ()) > most:
             notes.append(
                 f"The options of {task.name} have only {most} orders, so levels of `order` repeat, and its intervals "
                 f"are too narrow. Write `order: {most}`."
             )
         if task.spec.source == "starter":
             notes.append("The starter questions are model-written and for demonstration: they are no benchmark.")
+        if task.spec.scoring != "letter" and any(factors.order or ()):
+            notes.append(f"{task.name} is scored by text, which shows no options, so `order` does not apply to it.")
         if any(factors.order or ()) and (kept := _task(task)["items_that_keep_their_order"]):
             notes.append(
                 f"In {task.name}, {kept:,} of {len(task.items):,} items keep their option order at every level of "

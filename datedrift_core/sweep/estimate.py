@@ -25,7 +25,7 @@ from datedrift_core.sweep.hosted_model import CHARACTERS_A_TOKEN
 from datedrift_core.sweep.needs import missing_tools, models_out_of_reach, task_or_stand_in
 from datedrift_core.sweep.plan import Finished, ModelPlan, Plan
 from datedrift_core.sweep.screen import can_screen
-from datedrift_core.sweep.screening import AUDIT, PILOT_DAYS
+from datedrift_core.sweep.screening import FAR_AUDIT, PILOT_DAYS
 from datedrift_core.sweep.watch import WatchPlan
 
 _SAMPLED_PAIRS = 100
@@ -115,7 +115,7 @@ def _notes(plan: Plan, sizes: pd.DataFrame, unread: list[str], lacking: list[Mod
         notes.append(f"These figures are for one day of `datedrift watch`{whole}.")
     if study.screen and (screened := [arm for arm in plan.arms if can_screen(arm)]):
         pilots = sum(len(arm.items) * PILOT_DAYS for arm in screened)
-        saved = (1 - AUDIT) * (count_cells(screened) - pilots) * len(study.models)
+        saved = (1 - FAR_AUDIT) * (count_cells(screened) - pilots) * len(study.models)
         notes.append(
             f"These figures are for the full grid. Screening computes about {plan.cells - saved:,.0f} of its cells, "
             "and the items near a tie, which only the pilot days show."

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import cache
 from itertools import accumulate
-from string import ascii_uppercase
+from string import ascii_uppercase, whitespace
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -63,6 +63,7 @@ def listed_result(listed: Sequence[Listed], letters: Sequence[int | None], answe
         "log_odds": unseen <= _NEGLIGIBLE * np.delete(known, answer).sum() and math.isfinite(result["log_odds"]),
         "margin": np.isfinite(values).sum() > 1,
     }
+    result["log_probs"] = [value if math.isfinite(value) else None for value in result["log_probs"]]
     return {name: value for name, value in result.items() if sound.get(name, True)}
 
 
@@ -189,18 +190,18 @@ class RawMeasurer(HostedMeasurer[list[list[int]]]):
 
     def _letter(self, cell: Cell, reply: Reply) -> Result:
         item = cell.item
-        lead, tokens = self._letter_tokens(cell.question.prefill, len(item.options))
-        names = [letter if lead else f" {letter}" for letter in ascii_uppercase[: len(tokens)]]
-        by_token, by_text = ({each: place for place, each in enumerate(known)} for known in (tokens, names))
+        names = list(ascii_uppercase[: len(item.options)])
+        by_text = {name: place for place, name in enumerate(names)}
+        by_token = {token: place for name, place in by_text.items() for token in self._checkpoint.spellings[name]}
         listed = reply.steps[0][1] if reply.steps else []
         letters = [
-            by_text.get(re.sub("[Ġ▁]", " ", each.text)) if each.token is None else by_token.get(each.token)
+            by_text.get(each.text.strip(whitespace + "Ġ▁")) if each.token is None else by_token.get(each.token)
             for each in listed
         ]
-        if result := listed_result(listed, letters, int(item.answer), len(tokens)):
+        if result := listed_result(listed, letters, int(item.answer), len(names)):
             return result
         # The greedy token, if it is a letter, is the likeliest of the letters too.
-        if not listed and reply.text.strip() in map(str.strip, names):
+        if not listed and reply.text.strip() in names:
             return {**self._graded(cell, reply), "status": "ok"}
         if listed:
             raise RequestError(f"no answer letter is among the {len(listed)} likeliest tokens. Raise `top_logprobs`")

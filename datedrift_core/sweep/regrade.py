@@ -33,7 +33,7 @@ def regrade(folder: Path, data_dir: Path | None = None, unsafe_code: bool = Fals
         for spec in study.tasks:
             task = select_items(spec.model_copy(update=everything), study, judge_items)
             items = {item.id: item for item in task.items}
-            own = stored[stored["task"] == task.name].astype(object)
+            own = stored[stored["task"] == task.name].astype(object).assign(log_probs=None)
             cells = pa.Table.from_pandas(own, SCHEMA, preserve_index=False).to_pylist()
             for item in {cell["item"] for cell in cells}:
                 if item not in items or item_digest(items[item]) != digests[task.name, item]:

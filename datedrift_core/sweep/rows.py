@@ -11,7 +11,7 @@ import pyarrow as pa
 from datedrift_core.store.parts import SCHEMA
 from datedrift_core.sweep.cells import Cell
 
-#: Columns of one row. `log_probs`, of the options' letters, stands for all the columns that follow from them.
+#: Columns of one row. `log_probs`, of the options, stands for all the columns that follow from them.
 Result = dict[str, Any]
 _LETTERS = pa.array(ascii_uppercase)
 
@@ -34,19 +34,20 @@ def letter_columns(log_probs: Sequence[Sequence[float]], answers: Sequence[int])
         "prediction": _LETTERS.take(chosen),
         "answer": _LETTERS.take(right),
         **{name: pa.array(column) for name, column in numbers.items()},
+        "log_probs": pa.array(log_probs, pa.list_(pa.float64())),
         "status": pa.repeat("ok", len(counts)),
     }
 
 
 def result_tables(done: Sequence[tuple[Cell, Result]]) -> list[pa.Table]:
-    """The rows, with `place`, and with `log_probs` where there are any."""
+    """The rows, with `place`."""
     tables = []
     for scored in (True, False):
-        if some := [each for each in done if ("log_probs" in each[1]) == scored]:
+        if some := [each for each in done if ("status" not in each[1]) == scored]:
             cells, results = zip(*some, strict=True)
             columns = {name: [result.get(name) for result in results] for name in set().union(*results)}
             if scored:
-                columns |= letter_columns(columns["log_probs"], [int(cell.item.answer) for cell in cells])
+                columns = letter_columns(columns["log_probs"], [int(cell.item.answer) for cell in cells]) | columns
             tables.append(table_of(cells, {"measured": np.ones(len(cells), bool), **columns}))
     return tables
 
@@ -66,8 +67,7 @@ def table_of(cells: Sequence[Cell], columns: Mapping[str, Any]) -> pa.Table:
         **columns,
     }
     arrays = {field.name: _array(given.get(field.name), field.type, len(cells)) for field in SCHEMA}
-    extra = {"log_probs": pa.array(columns["log_probs"], pa.list_(pa.float64()))} if "log_probs" in columns else {}
-    return pa.table({**arrays, "place": pa.array([cell.place for cell in cells], pa.int64()), **extra})
+    return pa.table({**arrays, "place": pa.array([cell.place for cell in cells], pa.int64())})
 
 
 def _array(values: Any, kind: pa.DataType, length: int) -> pa.Array:

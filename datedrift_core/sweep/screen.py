@@ -77,7 +77,7 @@ def _screen_together(session: "Session", arms: list[list[Setting]]) -> None:
         inclusion: dict[Setting, NDArray[np.float64]] = {}
         for each, step in steps.items():
             for setting, places in each.places(step.cells).items():
-                wanted[setting], inclusion[setting] = places, np.full(len(places), step.inclusion)
+                wanted[setting], inclusion[setting] = places, step.inclusion[places, each.days[setting]]
         results = session.results(wanted, inclusion).reindex(columns=["setting_key", "place", "prediction", "margin"])
         for number, rows in results.groupby(results["setting_key"].map(owner)):
             series[number].record(rows)
@@ -88,6 +88,7 @@ class _Series:
 
     def __init__(self, settings: list[Setting]) -> None:
         self._settings = sorted(settings, key=lambda setting: setting.day)
+        self.days = {setting: day for day, setting in enumerate(self._settings)}
         self._keys = pd.Index([setting.key for setting in self._settings])
         shape = len(settings[0].arm.items), len(settings)
         self._stored, self._grid = Grid.empty(*shape), Grid.empty(*shape)
@@ -111,7 +112,8 @@ class _Series:
         first = self._settings[0]
         items = [first.arm.task.items[position].id for position in first.arm.items]
         days = [setting.day.isoformat() for setting in self._settings]
-        for step in screening.screen(self._grid, items, days, screening.seed_of(first.columns), self._stored.known):
+        seed, dtype = screening.seed_of(first.columns), first.columns["dtype"]
+        for step in screening.screen(self._grid, items, days, seed, self._stored.known, dtype):
             new = step.cells & ~self._stored.known
             if step.measure:
                 if new.any():
@@ -119,7 +121,8 @@ class _Series:
                 self._grid.copy_from(self._stored, step.cells)
             elif wanted := self.places(new & ~self._inferred):
                 letters = _LETTERS.to_numpy()[self._grid.usual()[np.concatenate(list(wanted.values()))]]
-                session.infer(wanted, {"prediction": letters, "inclusion": np.full(len(letters), step.inclusion)})
+                chances = [step.inclusion[places, self.days[setting]] for setting, places in wanted.items()]
+                session.infer(wanted, {"prediction": letters, "inclusion": np.concatenate(chances)})
 
     def places(self, cells: Mask) -> dict[Setting, Places]:
         return {self._settings[day]: np.flatnonzero(cells[:, day]) for day in np.flatnonzero(cells.any(axis=0))}

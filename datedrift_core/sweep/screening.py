@@ -4,8 +4,10 @@ docs/screening.md explains the method. Every choice follows from the seed and fr
 resumed run asks for the same cells again.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +16,19 @@ from numpy.typing import NDArray
 from datedrift_core.columns import FACTORS
 from datedrift_core.keys import key
 
-PILOT_DAYS = 6
-FEWEST_DAYS = 2 * PILOT_DAYS  # with fewer, little is saved
-AUDIT = 0.03
-REACH = 3.0  # the net on an ordinary day, in an item's standard deviations from a tie
+FEWEST_DAYS = 12  # with fewer, little is saved
+PILOT_DAYS, _MOST_PILOT_DAYS = 3, 6
+_PILOT_MOVES = 40  # few items get more pilot days, to see so many moves of a margin
+REACH = 2.7  # the net on an ordinary day, in an item's standard deviations from a tie
+NEAR = 2.0  # beyond the net, a flip is plausible up to this many times its reach
+NEAR_AUDIT, FAR_AUDIT = 0.05, 0.004
 WIDENING = 1.25
 _PRIOR_DAYS = 5  # an item's variance starts as that of all items, with the weight of so many days
+_MOST_WEIGHT = 30
 _LONGEST_ROUND = 32
+#: Half precision moves a margin in steps, so a few days may show no movement at all. This is the standard deviation
+#: that rounding two logits between 16 and 32 gives, and no item is taken to be steadier.
+ROUNDING = {"bfloat16": 2**-3 / 6**0.5, "float16": 2**-6 / 6**0.5}
 
 UNKNOWN, NO_ANSWER = -1, -2
 Mask = NDArray[np.bool_]
@@ -54,7 +62,7 @@ class Grid:
 
 class Step(NamedTuple):
     cells: Mask
-    inclusion: float  # missing on a pilot day, where no outcome has a say
+    inclusion: NDArray[np.floating]  # of each cell; missing on a pilot day, where no outcome has a say
     measure: bool = True  # or else: infer
 
 
@@ -64,7 +72,12 @@ def seed_of(cell: Mapping[str, object]) -> list[str]:
 
 
 def screen(
-    grid: Grid, items: Sequence[str], days: Sequence[str], seed: object, spare: Mask | None = None
+    grid: Grid,
+    items: Sequence[str],
+    days: Sequence[str],
+    seed: object,
+    spare: Mask | None = None,
+    dtype: str = "float32",
 ) -> Iterator[Step]:
     """The steps of a screened sweep. Put each step's results into `grid` before taking the next.
 
@@ -73,77 +86,82 @@ def screen(
     """
     order = np.array(sorted(range(len(days)), key=lambda day: key("screen", days[day])))
     item_keys = np.array([key(item) for item in items], np.uint64)
-    seen = _pilot(grid.known.sum(axis=0), np.argsort(order))
-    yield Step(~grid.known & seen, np.nan)
-    reach = REACH
+    seen = _pilot(grid.known, np.argsort(order))
+    certain = np.broadcast_to(np.float32(1), grid.answers.shape)
+    yield Step(~grid.known & seen, np.broadcast_to(np.float32(np.nan), certain.shape))
+    reach, least = REACH, ROUNDING.get(dtype, 1e-6)
+
+    def fill_net() -> Iterator[Step]:
+        """Measuring moves the net, so go on until nothing in it is unknown."""
+        while (cells := (_distances(grid, least) <= reach) & seen & ~grid.known).any():
+            yield Step(cells, certain)
+
     while not seen.all():
-        fresh = order[~seen[order]][: min(seen.sum(), _LONGEST_ROUND)]
-        seen[fresh] = True
-        yield from _fill_net(grid, seen, reach)
-        audit, expected = np.zeros_like(grid.known), grid.usual()
-        audit[:, fresh] = _uniform(item_keys, [key(seed, days[day]) for day in fresh]) < AUDIT
-        audit &= ~grid.known
-        yield Step(audit, AUDIT)
-        if (audit & (grid.answers != expected[:, None])).any():
+        fresh = np.isin(np.arange(len(days)), order[~seen[order]][: min(seen.sum(), _LONGEST_ROUND)])
+        seen |= fresh
+        # Net and audit are one step, so that a day's prefix is computed once.
+        distance, expected = _distances(grid, least) / reach, grid.usual()
+        chances = np.select([distance <= 1, distance <= NEAR], [1, NEAR_AUDIT], FAR_AUDIT)
+        drawn = np.zeros_like(grid.known)
+        drawn[:, fresh] = _uniform(item_keys, [key(seed, day) for day in compress(days, fresh)]) < chances[:, fresh]
+        drawn &= ~grid.known
+        yield Step(drawn, chances)
+        if (drawn & (chances < 1) & (grid.answers != expected[:, None])).any():
             reach *= WIDENING
-        yield from _fill_net(grid, seen, reach)
+        yield from fill_net()
         if seen.all() and spare is not None:
-            yield Step(spare & ~grid.known, 1.0)
-            yield from _fill_net(grid, seen, reach)
+            yield Step(spare & ~grid.known, certain)
+            yield from fill_net()
         # Last, so that a day with inferred cells is a day whose audit has been acted on.
-        yield Step(~grid.known & np.isin(np.arange(len(days)), fresh), AUDIT, measure=False)
+        yield Step(~grid.known & fresh, chances, measure=False)
 
 
-def replay(full: Grid, items: Sequence[str], days: Sequence[str], seed: object) -> tuple[Grid, NDArray[np.float64]]:
+def replay(
+    full: Grid, items: Sequence[str], days: Sequence[str], seed: object, dtype: str = "float32"
+) -> tuple[Grid, NDArray[np.float64]]:
     """What screening would have measured of a full grid, and each cell's inclusion probability."""
     grid, inclusion = Grid.empty(len(items), len(days)), np.full(full.answers.shape, np.nan)
-    for step in screen(grid, items, days, seed):
-        inclusion[step.cells] = step.inclusion
+    for step in screen(grid, items, days, seed, dtype=dtype):
+        inclusion[step.cells] = step.inclusion[step.cells]
         if step.measure:
             grid.copy_from(full, step.cells)
     return grid, inclusion
 
 
-def _pilot(known: NDArray[np.intp], rank: NDArray[np.intp]) -> Mask:
+def _pilot(known: Mask, rank: NDArray[np.intp]) -> Mask:
     """From each stretch of the range, the day with most cells known, or else a random one.
 
     Evenly spaced days would share their day of the month, and with it most of their tokens.
     """
-    pilot = np.zeros(len(rank), bool)
-    for stretch in np.array_split(np.arange(len(rank)), min(PILOT_DAYS, len(rank))):
-        pilot[min(stretch, key=lambda day: (-known[day], rank[day]))] = True
+    pilot, counts = np.zeros(len(rank), bool), known.sum(axis=0)
+    days = min(max(PILOT_DAYS, 1 + math.ceil(_PILOT_MOVES / len(known))), _MOST_PILOT_DAYS, len(rank))
+    for stretch in np.array_split(np.arange(len(rank)), days):
+        pilot[min(stretch, key=lambda day: (-counts[day], rank[day]))] = True
     return pilot
 
 
-def _fill_net(grid: Grid, days: Mask, reach: float) -> Iterator[Step]:
-    """Measure what is in the net on these days. That moves the net, so go on until nothing in it is unknown."""
-    while True:
-        distance, movement = _distances(grid)
-        cells = (distance[:, None] <= reach * np.maximum(movement, 1)) & days & ~grid.known
-        if not cells.any():
-            return
-        yield Step(cells, 1.0)
+def _distances(grid: Grid, least: float) -> NDArray[np.float64]:
+    """Each cell's distance from a tie, in its item's standard deviations, of which `least` is the smallest.
 
-
-def _distances(grid: Grid) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each item's distance from a tie, and the root mean square of each day's moves, in the items' deviations.
-
-    An item that gave two answers, or whose margin is not known on two days, is at no distance.
+    On a day that moved the measured items further than usual, all distances are shorter by as much. An item that gave
+    two answers, or whose margin is not known on two days, is at no distance.
     """
     (items, days), (item, day) = grid.margins.shape, np.nonzero(np.isfinite(grid.margins))
     lead = grid.margins[item, day] * np.where(grid.answers[item, day] == grid.usual()[item], 1.0, -1.0)
     counts = np.bincount(item, minlength=items)
     if counts.max() < 2:
-        return np.zeros(items), np.zeros(days)
+        return np.zeros((items, days))
     means = np.bincount(item, lead, items) / np.maximum(counts, 1)
     moves, freedom = lead - means[item], np.maximum(counts - 1, 0)
     squares = np.bincount(item, moves**2, items)
-    pooled = max(float(np.mean(squares[counts > 1] / freedom[counts > 1])), 1e-12)
-    deviations = np.sqrt((squares + _PRIOR_DAYS * pooled) / (freedom + _PRIOR_DAYS))
+    # Items with many days outweigh the pilot, whose days may be oddly alike, but no single item decides.
+    pooled = np.average(squares / np.maximum(freedom, 1), weights=np.minimum(freedom, _MOST_WEIGHT))
+    deviations = np.maximum(np.sqrt((squares + _PRIOR_DAYS * pooled) / (freedom + _PRIOR_DAYS)), least)
     # The mean is itself an estimate, which a new day misses by a little more than one deviation.
-    distance = means / (deviations * np.sqrt(1 + 1 / np.maximum(counts, 1)))
+    leads = (means - least) / np.sqrt(1 + 1 / np.maximum(counts, 1))
+    distance = np.where(grid.unsteady() | (counts < 2), 0, leads / deviations)
     movement = np.bincount(day, (moves / deviations[item]) ** 2, days) / np.maximum(np.bincount(day, minlength=days), 1)
-    return np.where(grid.unsteady() | (counts < 2), 0.0, distance), np.sqrt(movement)
+    return np.asarray(distance[:, None] / np.sqrt(np.maximum(movement, 1)))
 
 
 def _uniform(items: NDArray[np.uint64], days: Sequence[int]) -> NDArray[np.float64]:

@@ -74,7 +74,7 @@ class Session:
                     self._compute(work)
 
     def results(self, wanted: Work, inclusion: Mapping[Setting, ArrayLike] | None = None) -> pd.DataFrame:
-        """Measure, and give the rows back too, with `place` and `log_probs`. `inclusion` runs beside `wanted`."""
+        """Measure, and give the rows back too, with `place`. `inclusion` runs beside `wanted`."""
         self._kept = kept = [SCHEMA.append(pa.field("place", pa.int64())).empty_table()]
         self._inclusion = {
             setting: dict(zip(wanted[setting], np.broadcast_to(chances, len(wanted[setting])), strict=True))
@@ -142,7 +142,8 @@ class Session:
         size = preferred or CALL_SIZE
         if replicas > 1:
             size = min(size, sum(map(len, work.values())) // (4 * replicas) + 1)  # so that none is left idle
-        queue = calls(self.model.plan, work, size, fill=bool(preferred))
+        # Screening leaves each day a few cells, too few for a batch.
+        queue = calls(self.model.plan, work, size, fill=bool(preferred or self._inclusion))
         engine, measurer, taking = self._engine, self._measurer, threading.Lock()
         if measurer is None:  # a served model, which builds its own requests
             for cells in queue:

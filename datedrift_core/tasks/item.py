@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
-KindName = Literal["choice", "number", "code", "translation"]
+KindName = Literal["choice", "number", "code", "translation", "text"]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ PROMPTS = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple
 def test_a_walk_rebuilds_every_prompt_and_repeats_only_last_tokens(prompts):
     path, seen = (), set()
     branches = list(walk(prompts))
-    for number, prompt, start in branches:
+    for number, prompt, start, _ in branches:
         path = path[:start] + prompt[start:]
         assert path == prompts[number]
         assert start < len(prompt)
@@ -28,7 +28,7 @@ def test_batches_keep_the_order_and_the_limits(prompts, tokens, rows):
     assert [branch for batch in batches for branch in batch] == list(walk(prompts))
     for batch in batches:
         assert 1 <= len(batch) <= rows
-        assert len(batch) == 1 or sum(len(prompt) - start for _, prompt, start in batch) <= tokens
+        assert len(batch) == 1 or sum(len(prompt) - start for _, prompt, start, _ in batch) <= tokens
 
 
 def test_another_order_of_requests_gives_another_order_of_work():

@@ -289,7 +289,7 @@ def test_raw_prompts_are_the_local_ones_and_doubtful_replies_fail(server, sweep,
         f"token_id:{tokenizer.encode(' ' + letter)[0]}": share
         for letter, share in zip("ABCD", (0.1, 0.4, 0.2, 0.1), strict=True)
     }
-    tops = {0: by_id, 1: {" B": 0.5, " the": 0.3}, 2: {" the": 0.9}, 3: None, 4: None}
+    tops = {0: by_id, 1: {"B": 0.5, " A": 0.002, " the": 0.3}, 2: {" the": 0.9}, 3: None, 4: None}
 
     def complete(body):
         number = item_of({"messages": [{"content": tokenizer.decode(body["prompt"])}]})

@@ -12,6 +12,7 @@ from datedrift_core.analysis.date_effect.daily import daily_scores, dated_cells
 from datedrift_core.analysis.date_effect.flips import item_flips
 from datedrift_core.analysis.date_effect.soundness import letter_habits
 from datedrift_core.analysis.leaderboard.ranks import leaderboards
+from datedrift_core.analysis.phrases import number
 from datedrift_core.analysis.screening import missed_bound, screening_summary
 from datedrift_core.analysis.variance.components import fullest_date
 from datedrift_core.analysis.variance.effects import factor_effects
@@ -45,7 +46,7 @@ def test_scores_use_the_filled_grid(full, mixed):
 
 
 def test_probabilities_come_from_the_pilot_days_alone(mixed, pilot):
-    assert list(daily_ece(mixed).groupby("model").size()) == [6, 30]
+    assert list(daily_ece(mixed).groupby("model").size()) == [3, 30]
     pd.testing.assert_frame_equal(daily_ece(mixed), daily_ece(pilot))
     assert list(letter_habits(mixed)["letter_mass"]) == pytest.approx(list(letter_habits(pilot)["letter_mass"]))
     confidence = [item_flips(cells).set_index(["model", "item"])["confidence"].sort_index() for cells in (mixed, pilot)]
@@ -88,14 +89,15 @@ def test_the_summary_counts_what_was_measured_and_found(mixed):
     audited = alpha.index[alpha["measured"] & (alpha["inclusion"] < 1)]
     flips = sum(len(answers) - answers.value_counts().max() for _, answers in alpha.groupby("item")["prediction"])
     cells.loc[audited[0], "prediction"] = "Z"
+    inferred = alpha.loc[~alpha["measured"], "inclusion"]
     table = screening_summary(cells)
     (row,) = table.itertuples()
-    assert (row.model, row.cells, row.whole_days) == ("alpha", 2400, 6)
+    assert (row.model, row.cells, row.whole_days) == ("alpha", 2400, 3)
     assert (row.flips, row.audited, row.surprises) == (flips + 1, len(audited), 1)
-    assert row.missed_at_most == missed_bound(1, 0.03)
+    assert row.missed_at_most == missed_bound(1, inferred.min()) < len(inferred)
     assert f"{alpha['measured'].mean():.1%} of 2,400 cells" in findings.headline(table)[0]
-    assert "ECE rests on the 6 days" in findings.probabilities(table, "ECE")[0]
-    assert f"{row.missed_at_most / 24:.2f} points" in findings.scores(table)[0]
+    assert "ECE rests on the 3 days" in findings.probabilities(table, "ECE")[0]
+    assert f"{number(row.missed_at_most / 24)} points" in findings.scores(table)[0]
     assert f"{alpha['measured'].mean():.1%}" in findings.methods(table)[0]
     assert "4 scores were screened" in findings.headline(pd.concat([table] * 4))[0]
 

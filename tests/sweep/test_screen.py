@@ -64,7 +64,7 @@ def test_a_sweep_does_what_the_replay_of_the_completed_grid_does(study, tmp_path
 def test_a_resumed_sweep_ends_as_an_unbroken_one_and_computes_nothing_twice(study, tmp_path, engine):
     whole = run_sweep(study, tmp_path / "whole").cells
     needed, engine.scored = engine.scored, 0
-    for stop in (30, 75, needed - 1):
+    for stop in (30, 65, needed - 1):
         engine.stop_at = stop
         with pytest.raises(KeyboardInterrupt):
             run_sweep(study, tmp_path / "run")
@@ -82,7 +82,7 @@ def test_a_study_grows_from_a_full_sweep_and_reuses_every_cell(study, tmp_path, 
     assert run.cells["measured"].all()
     assert any("fewer than 12 dates" in note for note in run.notes)
     first = run_sweep(study, tmp_path / "run").cells
-    assert first.loc[first["inclusion"].isna(), "date"].nunique() == 6
+    assert first.loc[first["inclusion"].isna(), "date"].nunique() == 5
     write_quiz(tmp_path / "quiz.jsonl", 14)
     study["dates"] = {"from": "2024-01-01", "to": "2024-01-30"}
     for _ in range(2):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from screen_cases import flips_of, names, simulate_grid
 
-from datedrift_core.sweep.screening import AUDIT, NO_ANSWER, PILOT_DAYS, Grid, replay, screen
+from datedrift_core.sweep.screening import FAR_AUDIT, NEAR_AUDIT, NO_ANSWER, PILOT_DAYS, Grid, replay, screen
 
 
 def steady(items=100, days=120, seed=0):
@@ -26,18 +26,35 @@ def test_a_year_costs_under_a_quarter_and_finds_the_flips():
 
 
 def test_far_from_a_tie_only_the_pilot_and_a_fresh_audit_are_measured():
-    grid, inclusion = replay(steady(2000, 60), *names(2000, 60), 0)
+    grid, inclusion = replay(steady(4000, 60), *names(4000, 60), 0)
     pilot = np.flatnonzero(grid.known.all(axis=0))
-    assert list(pilot // 10) == list(range(PILOT_DAYS))
+    assert list(pilot // 20) == list(range(PILOT_DAYS))
     assert np.isnan(inclusion[:, pilot]).all()
     audit = np.delete(grid.known, pilot, axis=1)
-    assert (np.delete(inclusion, pilot, axis=1) == AUDIT).all()
-    assert audit.mean() == pytest.approx(AUDIT, abs=0.002)
+    assert (np.delete(inclusion, pilot, axis=1) == FAR_AUDIT).all()
+    assert audit.mean() == pytest.approx(FAR_AUDIT, rel=0.1)
     # Independent draws give binomial counts for each item and for each day.
     for axis in (0, 1):
-        assert audit.sum(axis).var() == pytest.approx(audit.shape[axis] * AUDIT * (1 - AUDIT), rel=0.4)
-    other, _ = replay(steady(2000, 60), *names(2000, 60), 1)
-    assert (np.delete(other.known, pilot, axis=1) & audit).mean() == pytest.approx(AUDIT**2, rel=0.4)
+        assert audit.sum(axis).var() == pytest.approx(audit.shape[axis] * FAR_AUDIT, rel=0.4)
+    other, _ = replay(steady(4000, 60), *names(4000, 60), 1)
+    assert (np.delete(other.known, pilot, axis=1) & audit).sum() < 0.02 * audit.sum()
+
+
+def test_the_audit_is_denser_just_beyond_the_net():
+    full = steady(days=366)
+    full.margins[:10] -= 0.955  # four and a half standard deviations from a tie
+    grid, inclusion = replay(full, *names(100, 366), 0)
+    assert np.nanmedian(inclusion[:10]) == NEAR_AUDIT
+    assert grid.known[:10].mean() > 4 * grid.known[10:].mean()
+
+
+def test_in_bfloat16_a_pilot_that_shows_no_movement_still_finds_the_flips():
+    full = steady()
+    full.margins[:] = np.arange(1, 101)[:, None] / 8
+    days = np.flatnonzero(~replay(full, *names(100, 120), 0)[0].known[0])[::10]
+    full.answers[0, days] = 1  # the margin of one step has gone to minus one step
+    assert not replay(full, *names(100, 120), 0)[0].known[0, days].all()
+    assert replay(full, *names(100, 120), 0, "bfloat16")[0].known[0, days].all()
 
 
 def test_a_surprise_fills_in_its_item_and_widens_the_net_on_earlier_days():
@@ -49,7 +66,7 @@ def test_a_surprise_fills_in_its_item_and_widens_the_net_on_earlier_days():
     full.answers[item, day], full.margins[item, day] = 1, np.nan  # no margin, so nothing but the surprise acts
     after, inclusion = replay(full, *names(100, 120), 0)
     assert after.known[item].all()
-    assert inclusion[item, day] == AUDIT
+    assert inclusion[item, day] == FAR_AUDIT
     assert after.known[:20].all(axis=1).sum() > before.known[:20].all(axis=1).sum()
 
 
@@ -75,7 +92,7 @@ def test_an_item_that_fails_or_ties_is_never_inferred():
 
 def test_days_that_are_known_serve_as_the_pilot_and_are_not_asked_for():
     full, grid, given = steady(), Grid.empty(100, 120), np.zeros((100, 120), bool)
-    given[:, 3::20] = True
+    given[:, 3::40] = True
     grid.copy_from(full, given)
     for step in screen(grid, *names(100, 120), 0):
         assert not (step.cells & given).any()

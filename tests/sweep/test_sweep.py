@@ -40,7 +40,7 @@ def written(tmp_path, study):
 def test_cells_equal_a_plain_forward_pass_of_a_prompt_written_by_hand(study, tmp_path, tiny_folder):
     cells = run_sweep(study, tmp_path / "run").cells
     model, tokenizer = AutoModelForCausalLM.from_pretrained(tiny_folder), AutoTokenizer.from_pretrained(tiny_folder)
-    letters = [tokenizer.encode(f" {letter}")[0] for letter in "ABCD"]
+    letters = torch.tensor([[tokenizer.encode(space + letter)[0] for space in ("", " ")] for letter in "ABCD"])
     rows = {row["id"]: row for row in quiz_rows()}
     assert len(cells) == 24
     for cell in cells.itertuples():
@@ -52,7 +52,8 @@ def test_cells_equal_a_plain_forward_pass_of_a_prompt_written_by_hand(study, tmp
         ]
         text = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True) + "Answer:"
         with torch.no_grad():
-            p = model(torch.tensor([tokenizer.encode(text)])).logits[0, -1].softmax(-1)[letters].double().numpy()
+            p = model(torch.tensor([tokenizer.encode(text)])).logits[0, -1].softmax(-1)[letters].sum(1).double().numpy()
+        assert [getattr(cell, f"logprob_{letter}") for letter in "ABCD"] == pytest.approx(np.log(p), abs=1e-4)
         right = p["ABCD".index(row["answer"])]
         assert (cell.prediction, cell.answer) == ("ABCD"[p.argmax()], row["answer"])
         assert cell.score == (cell.prediction == cell.answer)

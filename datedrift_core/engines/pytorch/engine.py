@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate, islice
 from typing import Any, TypeVar
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 from transformers import AutoTokenizer
 
 from datedrift_core.engines.devices import describe_device
-from datedrift_core.engines.protocol import GenerateRequest, Generation, Sampling, ScoreRequest
+from datedrift_core.engines.protocol import GenerateRequest, Generation, Likelihood, Sampling, ScoreRequest, TextRequest
 from datedrift_core.engines.pytorch import checks, decoding, plain
 from datedrift_core.engines.pytorch.packed import Walker
 from datedrift_core.engines.pytorch.rows import Advance, Row
@@ -20,6 +21,7 @@ from datedrift_core.engines.pytorch.weights import SMALLER, capacity, load_model
 from datedrift_core.errors import InputError, log
 
 T = TypeVar("T")
+Places = list[tuple[int, int]]  # a request's number, and its first row in a batch
 
 
 def load(model: str, *, dtype: str, device: str, **source: Any) -> "TorchEngine":
@@ -38,26 +40,23 @@ class TorchEngine:
         self.tokens, self.rows = (1280, 64) if self.kind == "cpu" else (8192, 256)
 
     def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
-        checks.check_length(self.model, max((len(request.tokens) for request in requests), default=0))
-        left: dict[tuple[Prompt, int], list[int]] = {}
-        for number, request in enumerate(requests):
-            left.setdefault((tuple(request.tokens), number if batch_size else 0), []).append(number)
+        for asked, log_probs in self._log_probs([(tuple(request.tokens), 1) for request in requests], batch_size):
+            rows = [row for number, row in asked for _ in requests[number].candidates]
+            columns = [token for number, _ in asked for token in requests[number].candidates]
+            values = iter(log_probs[rows, columns].tolist())
+            for number, _ in asked:
+                yield number, [next(values) for _ in requests[number].candidates]
 
-        def attempt() -> Iterator[tuple[int, list[float]]]:
-            short = [key for key in left if len(key[0]) <= self.switch]
-            keys = short or list(left)
-            for numbers, logits in self._logits([prompt for prompt, _ in keys], batch_size):
-                asked = [(row, number) for row, key in enumerate(numbers) for number in left[keys[key]]]
-                rows = [row for row, number in asked for _ in requests[number].candidates]
-                columns = [token for _, number in asked for token in requests[number].candidates]
-                values = iter(self._finite(logits).float().log_softmax(-1)[rows, columns].tolist())
-                for key in numbers:
-                    del left[keys[key]]
-                for _, number in asked:
-                    yield number, [next(values) for _ in requests[number].candidates]
-
-        while left:
-            yield from self._shrinking(attempt, batch_size)
+    def likelihood(self, requests: Sequence[TextRequest], batch_size: int = 0) -> Iterator[tuple[int, Likelihood]]:
+        prompts = [(tuple(request.tokens[:-1]), request.scored) for request in requests]
+        for asked, log_probs in self._log_probs(prompts, batch_size):
+            rows = [row + step for number, row in asked for step in range(requests[number].scored)]
+            columns = [token for number, _ in asked for token in requests[number].tokens[-requests[number].scored :]]
+            greedy = (best == token for best, token in zip(log_probs.argmax(-1)[rows].tolist(), columns, strict=True))
+            steps = zip(log_probs[rows, columns].tolist(), greedy, strict=True)
+            for number, _ in asked:
+                values, likeliest = zip(*islice(steps, requests[number].scored), strict=True)
+                yield number, Likelihood(sum(values), all(likeliest))
 
     def generate(
         self, requests: Sequence[GenerateRequest], sampling: Sampling, batch_size: int = 0
@@ -93,14 +92,32 @@ class TorchEngine:
         self.model = None
         self._release()
 
-    def _logits(self, prompts: list[Prompt], batch_size: int) -> Iterator[tuple[list[int], Tensor]]:
+    def _log_probs(self, prompts: list[tuple[Prompt, int]], batch_size: int) -> Iterator[tuple[Places, Tensor]]:
+        """Batches of log-probabilities after the last few tokens of each prompt. Equal prompts are computed once."""
+        checks.check_length(self.model, max((len(prompt) for prompt, _ in prompts), default=0))
+        left: dict[tuple[Prompt, int, int], list[int]] = {}
+        for number, (prompt, reads) in enumerate(prompts):
+            left.setdefault((prompt, reads, number if batch_size else 0), []).append(number)
+
+        def attempt() -> Iterator[tuple[Places, Tensor]]:
+            keys = [key for key in left if len(key[0]) <= self.switch] or list(left)
+            for numbers, logits in self._logits([key[0] for key in keys], [key[1] for key in keys], batch_size):
+                log_probs = self._finite(logits).float().log_softmax(-1)
+                done = [keys[number] for number in numbers]
+                rows = accumulate((key[1] for key in done), initial=0)
+                yield [(n, row) for key, row in zip(done, rows, strict=False) for n in left.pop(key)], log_probs
+
+        while left:
+            yield from self._shrinking(attempt, batch_size)
+
+    def _logits(self, prompts: list[Prompt], reads: list[int], batch_size: int) -> Iterator[tuple[list[int], Tensor]]:
         if self.packs and not batch_size:
             walker = Walker(self.model, max(map(len, prompts)))
-            for batch in pack(walk(prompts), self.tokens, self.rows):
+            for batch in pack(walk(prompts, reads), self.tokens, self.rows):
                 yield [branch.number for branch in batch], walker.logits(batch)
         else:
             for numbers in plain.batches(prompts, batch_size, self.tokens, self.rows):
-                yield numbers, plain.logits(self.model, [prompts[number] for number in numbers])
+                yield numbers, plain.logits(self.model, [prompts[n] for n in numbers], [reads[n] for n in numbers])
 
     def _write(self, rows: list[Row], advance: Advance, steps: int, until: int, batch_size: int) -> Iterator[Row]:
         longest = max(len(row.tokens) - row.written for row in rows) + steps

@@ -38,11 +38,11 @@ class Walker:
 
     @torch.inference_mode()
     def logits(self, batch: Sequence[Branch], keep: Keeper | None = None) -> Tensor:
-        """The logits of the token after each prompt."""
+        """The logits after each token that is read, branch after branch."""
         device = self.model.device
-        tokens = torch.tensor([[token for _, prompt, start in batch for token in prompt[start:]]], device=device)
-        positions = torch.cat([torch.arange(start, len(prompt)) for _, prompt, start in batch]).to(device)
-        ends = list(accumulate(len(prompt) - start for _, prompt, start in batch))
+        tokens = torch.tensor([[token for _, prompt, start, _ in batch for token in prompt[start:]]], device=device)
+        positions = torch.cat([torch.arange(start, len(prompt)) for _, prompt, start, _ in batch]).to(device)
+        ends = list(accumulate(len(prompt) - start for _, prompt, start, _ in batch))
         masks: dict[tuple[int, int, int | None], Tensor] = {}
         outputs: dict[torch.Size, Tensor] = {}  # each layer has used its output before the next one writes
 
@@ -52,7 +52,7 @@ class Walker:
             if query.shape not in outputs:
                 outputs[query.shape] = query.new_zeros(query.transpose(1, 2).shape)
             path, output = self.paths[layer.number], outputs[query.shape]
-            for place, ((_, prompt, start), end) in enumerate(zip(batch, ends, strict=True)):
+            for place, ((_, prompt, start, reads), end) in enumerate(zip(batch, ends, strict=True)):
                 length = len(prompt)
                 begin = end - (length - start)
                 path[:1, :, start:length] = key[:, :, begin:end]
@@ -60,7 +60,7 @@ class Walker:
                 if keep:
                     keep(place, layer.number, path[:, :, :length])
                 if layer.number == self.last_layer:
-                    begin = end - 1
+                    begin = end - reads
                 for first in range(begin, end, self.queries):
                     last = min(first + self.queries, end)
                     known = length - (end - last)
@@ -74,7 +74,8 @@ class Walker:
                     output[:, first:last] = seen.transpose(1, 2)
             return output
 
-        read = torch.tensor(ends, device=device) - 1
+        places = [place for branch, end in zip(batch, ends, strict=True) for place in range(end - branch.reads, end)]
+        read = torch.tensor(places, device=device)
         with ExitStack() as stack:
             for module in self.tail:
                 stack.enter_context(_only_at(module, read, ends[-1]))

@@ -24,16 +24,18 @@ def batches(prompts: Sequence[Sequence[int]], exactly: int, tokens: int, rows: i
 
 
 @torch.inference_mode()
-def logits(model: Any, prompts: Sequence[Prompt]) -> Tensor:
-    """The logits of the token after each prompt."""
+def logits(model: Any, prompts: Sequence[Prompt], reads: Sequence[int] | None = None) -> Tensor:
+    """The logits after the last token of each prompt, or after each of its last `reads` tokens."""
     # Padding on the right cannot reach a prompt in any causal model, even one that ignores the mask.
     tokens, mask = _pad(prompts, "right", model.device)
-    last = mask.sum(1) - 1
+    wanted = enumerate(zip(map(len, prompts), reads or [1] * len(prompts), strict=True))
+    places = [(row, place) for row, (length, read) in wanted for place in range(length - read, length)]
+    rows, last = torch.tensor(places, device=model.device).T
     options = {}
     if "logits_to_keep" in inspect.signature(model.forward).parameters:
         options["logits_to_keep"], last = torch.unique(last, return_inverse=True)
     output: Tensor = model(input_ids=tokens, attention_mask=mask, use_cache=False, **options).logits
-    return output[torch.arange(len(prompts), device=last.device), last]
+    return output[rows, last]
 
 
 @torch.inference_mode()

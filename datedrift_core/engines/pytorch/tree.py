@@ -14,14 +14,15 @@ class Branch(NamedTuple):
     number: int  # the prompt's place among those given
     prompt: Prompt
     start: int  # the tokens before this one are those of the previous branch
+    reads: int = 1  # the outputs of so many of the last tokens are wanted
 
 
-def walk(prompts: Sequence[Prompt]) -> Iterator[Branch]:
+def walk(prompts: Sequence[Prompt], reads: Sequence[int] | None = None) -> Iterator[Branch]:
     previous: Prompt = ()
     for number in _depth_first(prompts):
-        prompt = prompts[number]
-        # The last token is always computed, because its output is read.
-        yield Branch(number, prompt, _shared(previous, prompt[:-1]))
+        prompt, read = prompts[number], reads[number] if reads else 1
+        # A token whose output is read is always computed.
+        yield Branch(number, prompt, _shared(previous, prompt[:-read]), read)
         previous = prompt
 
 

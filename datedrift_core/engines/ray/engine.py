@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 
 import ray
 
-from datedrift_core.engines import Engine, GenerateRequest, Generation, Sampling, ScoreRequest, load_engine
+from datedrift_core.engines import (
+    Engine,
+    GenerateRequest,
+    Generation,
+    Likelihood,
+    Sampling,
+    ScoreRequest,
+    TextRequest,
+    load_engine,
+)
 from datedrift_core.engines.ray import cluster, worker
 from datedrift_core.errors import InputError, log
 from datedrift_core.keys import digest
@@ -65,6 +74,9 @@ class RayEngine:
 
     def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
         return self._ask("score", requests, batch_size)
+
+    def likelihood(self, requests: Sequence[TextRequest], batch_size: int = 0) -> Iterator[tuple[int, Likelihood]]:
+        return self._ask("likelihood", requests, batch_size)
 
     def generate(
         self, requests: Sequence[GenerateRequest], sampling: Sampling, batch_size: int = 0

@@ -6,11 +6,18 @@ from datedrift_core.tasks.kinds.base import Grade, Kind
 from datedrift_core.tasks.kinds.choice import DirectChoice, ReasonedChoice
 from datedrift_core.tasks.kinds.code import Code
 from datedrift_core.tasks.kinds.number import Number
+from datedrift_core.tasks.kinds.short_text import ShortText
 from datedrift_core.tasks.kinds.translation import Translation
 
 __all__ = ["Grade", "Kind", "get_kind"]
 
-_KINDS: dict[str, Kind] = {"choice": DirectChoice(), "number": Number(), "code": Code(), "translation": Translation()}
+_KINDS: dict[str, Kind] = {
+    "choice": DirectChoice(),
+    "number": Number(),
+    "code": Code(),
+    "translation": Translation(),
+    "text": ShortText(),
+}
 
 
 def get_kind(name: KindName, reasoning: str = "direct") -> Kind:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from datedrift_core.tasks.item import Item
 
@@ -15,6 +16,14 @@ class Grade:
     parsed: bool  # False when the output holds no answer at all, which is counted apart from a wrong one
     bleu_stats: list[int] | None = None
     chrf_stats: list[int] | None = None
+
+
+class Continuation(NamedTuple):
+    """An option that is scored by its text."""
+
+    lead: str  # follows the prompt, and is not scored
+    text: str
+    length: int = 1  # the text's log-probability is divided by this
 
 
 class Kind(ABC):
@@ -30,6 +39,10 @@ class Kind(ABC):
     def prefill(self, item: Item) -> str:
         """How the assistant's turn starts. Never with a space at its end, which templates trim."""
         return ""
+
+    def continuations(self, item: Item) -> list[Continuation]:
+        """One for each option, where options are scored by their text."""
+        return []
 
     def check_ready(self, unsafe_code: bool = False) -> None:  # noqa: B027
         """Raise InputError now if answers could not be graded later."""

@@ -13,7 +13,7 @@ from datedrift_core.tasks.reading.from_table import READERS
 from datedrift_core.tasks.sources import load_items
 
 
-def add_source_flags(parser: argparse.ArgumentParser) -> None:
+def configure(parser: argparse.ArgumentParser) -> None:
     """The positional SOURCE, and the flags that say how to read it."""
     parser.add_argument("source", metavar="SOURCE", help="a benchmark's name, a file or a folder")
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help="read benchmarks from here, not from the Hub")
@@ -24,18 +24,16 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     parser.add_argument("--answer-base", type=int, choices=(0, 1), help="the index of the first option")
     parser.add_argument("--languages", metavar="PAIR", help="the direction of a translation, such as en-de")
+    parser.add_argument(
+        "--header", action=argparse.BooleanOptionalAction,
+        help="whether the first row names the columns; without one they are the question, any options, and the answer",
+    )  # fmt: skip
     parser.add_argument("--date", help=f"the day on which `calendar` is answered (default: {REFERENCE_DAY})")
 
 
 def read_source(args: argparse.Namespace) -> ItemSet:
-    found = load_items(
-        args.source,
-        data_dir=args.data_dir,
-        kind=args.kind,
-        columns=_columns(args.columns),
-        answer_base=args.answer_base,
-        languages=args.languages,
-    )
+    settings = {name: getattr(args, name) for name in ("data_dir", "kind", "answer_base", "languages", "header")}
+    found = load_items(args.source, columns=dict(map(_column, args.columns)), **settings)
     day = parse_date(args.date) if args.date else REFERENCE_DAY
     if found.answer_on is None:
         return found
@@ -44,18 +42,11 @@ def read_source(args: argparse.Namespace) -> ItemSet:
     return replace(found, items=tuple(replace(item, answer=found.answer_on(item, day)) for item in found.items))
 
 
-def _columns(flags: list[str]) -> dict[str, str | list[str]]:
-    columns: dict[str, str | list[str]] = {}
-    for flag in flags:
-        part, equals, names = flag.partition("=")
-        if not equals:
-            raise InputError(f'--columns "{flag}" has no "=". Write it as PART=COLUMN, such as question=Frage.')
-        columns[part.strip()] = [name.strip() for name in names.split(",")]
-    return columns
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_source_flags(parser)
+def _column(flag: str) -> tuple[str, list[str]]:
+    part, equals, names = flag.partition("=")
+    if not equals:
+        raise InputError(f'--columns "{flag}" has no "=". Write it as PART=COLUMN, such as question=Frage.')
+    return part.strip(), [name.strip() for name in names.split(",")]
 
 
 def run(args: argparse.Namespace) -> int:
@@ -63,7 +54,5 @@ def run(args: argparse.Namespace) -> int:
     for item in found.items:
         shown = {"id": item.id, "question": item.question, "options": item.options, "answer": item.answer}
         print(json.dumps(shown | ({"subject": item.subject} if item.subject else {})))
-    log.info(
-        "%s: %s items of the kind %s, and %s examples.", found.name, len(found.items), found.kind, len(found.examples)
-    )
+    log.info(f"{found.name}: {len(found.items)} items of the kind {found.kind}, and {len(found.examples)} examples.")
     return 0

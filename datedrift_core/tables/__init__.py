@@ -3,16 +3,9 @@
 from datedrift_core.tables.files import read_lines, read_text
 from datedrift_core.tables.numbers import plain_numbers
 from datedrift_core.tables.read import read_table
-from datedrift_core.tables.table import Row, Table, as_text, is_blank, plain_name
+from datedrift_core.tables.table import Row, Table, as_label, as_text, is_blank, plain_name
 
 __all__ = [
-    "Row",
-    "Table",
-    "as_text",
-    "is_blank",
-    "plain_name",
-    "plain_numbers",
-    "read_lines",
-    "read_table",
+    "Row", "Table", "as_label", "as_text", "is_blank", "plain_name", "plain_numbers", "read_lines", "read_table",
     "read_text",
-]
+]  # fmt: skip

@@ -71,12 +71,10 @@ def _records(path: Path, rows: Iterator[list[str]]) -> Iterator[Record]:
                 yield (f"row {number}" if number == line else f"row {number} (line {line})"), cells
             line += 1 + content.count("\n")
     except csv.Error as error:
-        if "limit" in str(error):
-            raise InputError(
-                f"{path}, line {line}: a field is longer than the limit of {limits.MAX_FIELD:,} characters. "
-                "Look for a quotation mark that is not closed."
-            ) from None
-        raise InputError(
-            f"{path}, line {line}: a quoted field is not closed, or has text after its closing quotation mark. "
+        problem = (
+            f"a field is longer than the limit of {limits.MAX_FIELD:,} characters. Look for an unclosed quotation mark."
+            if "limit" in str(error)
+            else "a quoted field is not closed, or has text after its closing quotation mark. "
             'Put the whole field in quotation marks and double those inside it ("").'
-        ) from None
+        )
+        raise InputError(f"{path}, line {line}: {problem}") from None

@@ -2,8 +2,7 @@
 
 import codecs
 import gzip
-import io
-import re
+import json
 import zlib
 from pathlib import Path
 
@@ -11,74 +10,41 @@ from datedrift_core.errors import InputError, log
 from datedrift_core.tables import limits
 from datedrift_core.tables.table import plain_lines
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it starts with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-
 
 def read_bytes(path: Path) -> bytes:
     try:
-        limits.check_bytes(path, path.stat().st_size)
         with path.open("rb") as file:
-            data = _read_within_limit(path, file)
-        if data.startswith(b"\x1f\x8b"):
-            data = _read_within_limit(path, gzip.GzipFile(fileobj=io.BytesIO(data)))
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            data = stream.read(limits.MAX_BYTES + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: the gzip file is damaged or cut short ({error}). Copy it again.") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of a file that you can read.") from None
+    limits.check_bytes(path, len(data))
     return data
-
-
-def _read_within_limit(path: Path, stream: io.BufferedIOBase) -> bytes:
-    data = io.BytesIO()
-    while block := stream.read(2**20):
-        limits.check_bytes(path, data.tell() + len(block))
-        data.write(block)
-    return data.getvalue()
 
 
 def decode(path: Path, data: bytes) -> str:
     """Text with `\\n` line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
-    encoding = _declared_encoding(data)
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        problem = InputError(f"{path}, line {line}: the text is not valid {error.encoding}. Save the file as UTF-8.")
-        # Valid UTF-8 elsewhere means a damaged or mixed file, which Windows-1252 would garble.
-        if encoding or _mostly_utf8(data):
-            raise problem from None
-        try:
-            text = data.decode("cp1252")
-        except UnicodeDecodeError:
-            raise problem from None
-        log.warning("%s is not UTF-8 (line %d), so it was read as Windows-1252.", path, line)
+    from bs4 import UnicodeDammit  # it tries encodings in order; statistical detectors misread short UTF-8 files
+
+    if data in (b"", codecs.BOM_UTF8):
+        return ""
+    decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "cp1252"])
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(
-            f"{path}, line {line}: there is a NUL character, so the file is damaged or is not text. "
-            "Save it as CSV, TSV, JSON, JSON Lines, Parquet or xlsx."
+            f"{path}, line {line}: there is a NUL character, so it is damaged or is not text. Save it again."
         )
+    if decoded.contains_replacement_characters or not encoding.startswith("utf"):
+        utf8 = data.decode(errors="replace")
+        line = utf8.count("\n", 0, utf8.find("\ufffd")) + 1
+        # Mostly valid UTF-8 is a damaged or mixed file, which Windows-1252 would garble.
+        if encoding != "cp1252" or sum(not sign.isascii() for sign in utf8) >= 2 * utf8.count("\ufffd"):
+            raise InputError(f"{path}, line {line}: the text is not valid utf-8. Save the file as UTF-8.")
+        log.warning("%s is not UTF-8 (line %d), so it was read as Windows-1252.", path, line)
     return plain_lines(text).removesuffix("\x1a")  # Windows' `copy` ends a file with Ctrl-Z
-
-
-def _mostly_utf8(data: bytes) -> bool:
-    text = data.decode("utf-8", "replace")
-    invalid = text.count("\ufffd")
-    return len(text) - len(text.encode("ascii", "ignore")) - invalid >= invalid
-
-
-def _declared_encoding(data: bytes) -> str | None:
-    if marked := next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None):
-        return marked
-    if re.match(rb"([^\0]\0){4}", data):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(\0[^\0]){4}", data) else None
 
 
 def read_text(path: Path) -> str:

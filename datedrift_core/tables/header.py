@@ -81,11 +81,8 @@ def _check_widths(path: Path, names: list[str], body: list[Record], delimiter: s
         if len(lines) > 1 and named > 2 and all(count == named - 1 for count in counts):
             log.warning("%s, %s looks like %d rows. Is a quotation mark left open?", path, place, len(lines))
     if short := [place for place, cells in body if len(cells) < named]:
-        log.warning("%s, %s: fewer fields than the header; the last columns count as empty.", path, _some(short))
-
-
-def _some(places: list[str]) -> str:
-    return places[0] + (f" and {len(places) - 1:,} more" if len(places) > 1 else "")
+        places = short[0] + (f" and {len(short) - 1:,} more" if short[1:] else "")
+        log.warning("%s, %s: fewer fields than the header; the last columns count as empty.", path, places)
 
 
 def _columns(path: Path, place: str, names: list[str], body: list[Record]) -> dict[str, int]:

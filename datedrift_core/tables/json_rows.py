@@ -22,23 +22,23 @@ def read_json(path: Path, text: str, expect: Collection[str]) -> Table:
     entries = list(_documents(path, text))
     if len(entries) == 1:
         entries = _unwrap(path, *entries[0], expect)
+    return table_of(path, entries)
+
+
+def table_of(path: Path, entries: list[tuple[str, Any]]) -> Table:
+    """A table of rows that are each a place and a mapping."""
     for place, entry in entries:
         if not isinstance(entry, dict):
             raise InputError(f'{path}, {place}: this is not an object. Write each row as {{"column": value, ...}}.')
-    entries = _one_spelling(entries)
+    # `Answer` in one row is `answer` in another, unless some row has both.
+    first: dict[str, str] = {}
+    spelling = {name: name for _, entry in entries for name in entry}
+    folded = {name: first.setdefault(name.strip().casefold(), name) for name in spelling}
+    if len(first) < len(spelling) and all(len({folded[name] for name in entry}) == len(entry) for _, entry in entries):
+        entries = [(place, {folded[name]: value for name, value in entry.items()}) for place, entry in entries]
     absent = dict.fromkeys(name for _, entry in entries for name in entry)
     limits.check_shape(path, len(entries), len(absent))
     return Table(path, tuple(absent), tuple(Row(place, absent | entry) for place, entry in entries if entry))
-
-
-def _one_spelling(entries: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """`Answer` in one row is `answer` in another, unless some row has both."""
-    first: dict[str, str] = {}
-    names = dict.fromkeys(name for _, entry in entries for name in entry)
-    spelling = {name: first.setdefault(name.strip().casefold(), name) for name in names}
-    if len(first) == len(names) or any(len({spelling[name] for name in entry}) < len(entry) for _, entry in entries):
-        return entries
-    return [(place, {spelling[name]: value for name, value in entry.items()}) for place, entry in entries]
 
 
 def _check_limits(path: Path, text: str) -> None:

@@ -47,15 +47,18 @@ def plain_numbers(table: Table, cells: list[object]) -> list[str | None]:
     if mark == "," and table.delimiter != ";":
         example = as_text(cells[evidence[mark]])
         log.warning('%s: "%s" and its like were read with a decimal comma.', table.path, example)
-    numbers = []
-    for row, cell, found in zip(table.rows, cells, readings, strict=True):
-        # Semicolons and tabs are what spreadsheets write where the comma is the decimal mark.
-        doubtful = table.delimiter == ";" or (table.delimiter == "\t" and "," in as_text(cell))
-        if doubtful and not evidence and len(set(found.values())) == 2:
-            raise InputError(
-                f'{table.where(row)}: "{as_text(cell)}" may be {found["."]} or {found[","]}. '
-                "Write it without a thousands separator, or with one more decimal."
-            )
-        typed = isinstance(cell, int | float | Decimal) and not isinstance(cell, bool) and not is_blank(cell)
-        numbers.append(str(cell) if typed else found.get(mark))
-    return numbers
+    unclear = [] if evidence else [at for at, found in enumerate(readings) if len(set(found.values())) == 2]
+    # Semicolons and tabs are what spreadsheets write where the comma is the decimal mark.
+    for at in [at for at in unclear if table.delimiter == ";" or (table.delimiter == "\t" and "," in str(cells[at]))][
+        :1
+    ]:
+        problem = f'{table.where(table.rows[at])}: "{as_text(cells[at])}" may be {" or ".join(readings[at].values())}.'
+        if table.delimiter == ";" or 2 * len(unclear) > len(cells):
+            raise InputError(f"{problem} Write it without a thousands separator, or with one more decimal.")
+        log.warning("%s It was read as the first, since the other numbers are whole.", problem)
+    typed = (
+        isinstance(cell, int | float | Decimal) and type(cell) is not bool and not is_blank(cell) for cell in cells
+    )
+    return [
+        str(cell) if number else found.get(mark) for cell, number, found in zip(cells, typed, readings, strict=True)
+    ]

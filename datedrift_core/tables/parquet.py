@@ -31,13 +31,8 @@ def _read(path: Path, file: pyarrow.parquet.ParquetFile) -> Table:
     # One long value may be stored once and stand in every row, so the true size shows only batch by batch.
     batches, size = [], 0
     for batch in file.iter_batches(batch_size=min(max(limits.MAX_BYTES // (4 * stored + 1), 1), 4096)):
-        size += _size(batch)
+        size += sum((c.dictionary_decode() if pyarrow.types.is_dictionary(c.type) else c).nbytes for c in batch.columns)
         limits.check_bytes(path, size)
         batches.append(batch)
     entries = (entry for batch in batches for entry in batch.to_pylist())
     return Table(path, header, tuple(Row(f"row {number}", entry) for number, entry in enumerate(entries, 1)))
-
-
-def _size(batch: pyarrow.RecordBatch) -> int:
-    columns = (c.dictionary_decode() if pyarrow.types.is_dictionary(c.type) else c for c in batch.columns)
-    return sum(column.nbytes for column in columns)

@@ -34,17 +34,12 @@ def read_table(path: Path | str, *, expect: Collection[str] = (), headerless: He
     del data
     if text.startswith("version https://git-lfs"):
         raise InputError(f"{path}: this is a Git LFS pointer, not the data. Run `git lfs pull` in its repository.")
-    text = _without_fence(text)
+    if fence := re.match(r"```\w*(?=\n)", text):  # a table pasted from a chat; its lines keep their numbers
+        text = text[fence.end() :].rstrip().removesuffix("```")
     if _is_json(path, text):
         return read_json(path, text, expect)
     records, delimiter = read_delimited(path, text, expect)
     return to_table(path, records, expect, headerless, delimiter)
-
-
-def _without_fence(text: str) -> str:
-    """A table pasted from a chat keeps its Markdown fence. Its lines keep their numbers."""
-    opening = re.match(r"```\w*(?=\n)", text)
-    return text[opening.end() :].rstrip().removesuffix("```") if opening else text
 
 
 def _is_json(path: Path, text: str) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,7 +58,7 @@ class Table:
 
 
 def plain_name(name: str) -> str:
-    return re.sub(r"[\s_.:*()\u200b\ufeff-]+", "", name).casefold()
+    return re.sub(r"[\s_.:*()\u200b\ufeff-]+", "", as_label(name)).casefold()
 
 
 def names_columns(cells: Iterable[object], expect: Collection[str]) -> bool:
@@ -78,6 +79,11 @@ def as_text(value: object) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     return "" if is_blank(value) else plain_lines(str(value)).strip()
+
+
+def as_label(value: object) -> str:
+    """A cell as a name: an accented letter is the same whether it is saved as one character or as two."""
+    return unicodedata.normalize("NFC", as_text(value))
 
 
 def plain_lines(text: str) -> str:

@@ -84,9 +84,8 @@ def _value(cell: Any) -> Any:
         if shown := _FORMAT.fullmatch(cell.number_format.partition(";")[0]):
             places = len(shown["part"] or "")
             width = len(shown["whole"]) + places + bool(places)
-            digits = (
-                f"{abs(value) * (100 if shown['percent'] else 1):0{width}{',' if shown['group'] else ''}.{places}f}"
-            )
+            size = abs(value) * (100 if shown["percent"] else 1)
+            digits = f"{size:0{width}{',' if shown['group'] else ''}.{places}f}"
             return WrittenFloat.shown_as(f"{'-' * (value < 0)}{shown['unit']}{digits}{shown['percent']}", value)
         if isinstance(value, float):
             return WrittenFloat.shown_as(f"{value:.15g}", value)  # spreadsheets show 0.1 + 0.2 as 0.3

@@ -6,11 +6,11 @@ from pathlib import Path
 from datedrift_core.errors import InputError
 from datedrift_core.tasks.benchmarks import BENCHMARKS, gpqa, load_benchmark, mmlu
 from datedrift_core.tasks.benchmarks.locate import Folder
-from datedrift_core.tasks.item import Item, ItemSet
+from datedrift_core.tasks.item import ItemSet
 from datedrift_core.tasks.reading import parallel_text
-from datedrift_core.tasks.reading.from_table import from_table, open_table, stem
-from datedrift_core.tasks.reading.languages import parse_pair
+from datedrift_core.tasks.reading.from_table import from_table, open_table, read_items, stem
 from datedrift_core.tasks.reading.layout import Settings
+from datedrift_core.tasks.reading.translation import parse_pair
 
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 #: Where the publishers keep the dev split, seen from the test split.
@@ -29,25 +29,18 @@ def read_file(path: Path, settings: Settings) -> ItemSet:
     table = open_table(path, settings)
     if gpqa.recognises(table) and not settings.columns:
         return gpqa.read(table)
-    found = from_table(table, settings)
-    examples: tuple[Item, ...] = ()
-    if dev := _dev_split(path):
-        examples = from_table(open_table(dev, settings), settings, id_prefix="dev/").items
+    found, dev = from_table(table, settings), _dev_split(path)
+    splits = [found.items, read_items(dev, settings, "dev/") if dev else ()]
     if found.kind == "choice" and not any(item.subject for item in found.items):
-        subject = mmlu.subject_of(path)
-        found = replace(found, items=tuple(replace(item, subject=subject) for item in found.items))
-        examples = tuple(replace(item, subject=subject) for item in examples)
-    return replace(found, examples=examples, gated=gpqa.recognises(table) or bool(table.column("Canary String")))
+        splits = [tuple(replace(item, subject=mmlu.subject_of(path)) for item in split) for split in splits]
+    gated = gpqa.recognises(table) or bool(table.column("Canary String"))
+    return replace(found, items=splits[0], examples=splits[1], gated=gated)
 
 
 def _dev_split(path: Path) -> Path | None:
     names = {"arc": stem(path).removesuffix("-Test"), "subject": mmlu.subject_of(path)}
-    for test, patterns in _DEV_SPLITS.items():
-        if path.absolute().match(test):
-            for pattern in patterns:
-                if found := sorted(path.parent.glob(pattern.format(**names))):
-                    return found[0]
-    return None
+    patterns = (each for test, patterns in _DEV_SPLITS.items() if path.absolute().match(test) for each in patterns)
+    return next((found for pattern in patterns for found in sorted(path.parent.glob(pattern.format(**names)))), None)
 
 
 def read_folder(path: Path, settings: Settings) -> ItemSet:
@@ -77,9 +70,7 @@ def read_folder(path: Path, settings: Settings) -> ItemSet:
 def _parallel_texts(folder: Folder, languages: str | None) -> list[Path]:
     """One file of each set of parallel texts."""
     wanted = set(parse_pair(languages)) if languages else set()
-    found = []
-    for file in folder.files:
-        own = parallel_text.language_of(file)
-        if own and (others := parallel_text.partners(file)) and own < min(others) and wanted <= {own, *others}:
-            found.append(file)
-    return found
+    sets = (
+        (file, own, parallel_text.partners(file)) for file in folder.files if (own := parallel_text.language_of(file))
+    )
+    return [file for file, own, others in sets if others and own < min(others) and wanted <= {own, *others}]

@@ -1,17 +1,20 @@
 """From a benchmark's name or a path to its items."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from datedrift_core.errors import InputError, suggest
+from datedrift_core.tables.json_rows import table_of
 from datedrift_core.tasks.benchmarks import BENCHMARKS, canonical_name, load_benchmark
 from datedrift_core.tasks.benchmarks.locate import Folder
 from datedrift_core.tasks.item import ItemSet, KindName
 from datedrift_core.tasks.paths import read_file, read_folder
-from datedrift_core.tasks.reading.from_table import READERS
-from datedrift_core.tasks.reading.languages import parse_pair
+from datedrift_core.tasks.reading.from_table import READERS, from_table
 from datedrift_core.tasks.reading.layout import Settings
+from datedrift_core.tasks.reading.translation import parse_pair
 
 
 def is_benchmark(source: str) -> bool:
@@ -27,18 +30,34 @@ def load_items(
     columns: Mapping[str, str | list[str]] | None = None,
     answer_base: int | None = None,
     languages: str | None = None,
+    header: bool | None = None,
 ) -> ItemSet:
     """Read a benchmark by name, from `data_dir` or else the Hugging Face Hub, or a file or folder by path."""
-    if kind is not None and kind not in READERS:
-        raise InputError(f'There is no kind of task "{kind}". {suggest(kind, READERS)}')
-    if answer_base not in (None, 0, 1):
-        raise InputError(f"`answer_base` is {answer_base}. It is the index of the first option: 0 or 1.")
-    settings = Settings(kind, columns or {}, answer_base, languages)
+    settings = _checked(Settings(kind, columns or {}, answer_base, languages, header))
     name = canonical_name(source)
     found = _by_name(name, data_dir, settings) if name else _by_path(Path(source).expanduser(), settings)
     if kind not in (None, found.kind):
         raise InputError(f"{source} is a {found.kind} task, not a {kind} task. Leave out `kind`.")
     return found
+
+
+def items_from_rows(name: str, rows: Iterable[Mapping[str, Any]], **settings: Any) -> ItemSet:
+    """Read mappings as the rows of a file are read, with the settings of `load_items`."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, tuple) else value
+
+    entries = [(f"item {at}", {str(key): plain(row[key]) for key in row}) for at, row in enumerate(rows, 1)]
+    given = Settings(**{key: value for key, value in settings.items() if value is not None})
+    return replace(from_table(table_of(Path(name), entries), _checked(given)), name=name)
+
+
+def _checked(settings: Settings) -> Settings:
+    if settings.kind not in (None, *READERS):
+        raise InputError(f'There is no kind of task "{settings.kind}". {suggest(str(settings.kind), READERS)}')
+    if settings.answer_base not in (None, 0, 1):
+        raise InputError(f"`answer_base` is {settings.answer_base}. It is the index of the first option: 0 or 1.")
+    return settings
 
 
 def _by_name(name: str, data_dir: Path | None, settings: Settings) -> ItemSet:

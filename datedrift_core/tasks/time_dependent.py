@@ -13,7 +13,7 @@ _SETS_DATE = re.compile(
 )
 _ASKS_DATE = re.compile(
     r"\b(?:(?:what|which) (?:day|date|month|year|weekday)(?: of the \w+)? (?:is it|is today|are we in)"
-    r"|(?:today|tomorrow|yesterday)'s date"
+    r"|(?:today|tomorrow|yesterday)'s date|what(?: is|'s) the current (?:year|month|date)"
     r"|(?:what|which) (?:day|date|month|year|weekday)\b[^.?]{0,60}\b(?:today|tomorrow|yesterday|from now)"
     r"|how many (?:days|weeks|months) (?:are (?:there |left )?|is it |remain )(?:until|till|in this))\b",
     re.IGNORECASE,
@@ -22,12 +22,25 @@ _TIME_SINCE = re.compile(
     r"\bhow old (?:is|are|would)\b|\bhow (?:long|many years) ago\b|\bhow many years have passed\b", re.IGNORECASE
 )
 _PRESENT = re.compile(
-    r"\b(?:currently|presently|at present|at the moment|right now|nowadays|these days|today|so far|to date(?=\W*$)"
-    r"|(?:is|are) now|now(?=\W*$)|the (?:latest|newest) (?!in\b)\w+|most recent|(?:this|last|next) year"
-    r"|(?:in|over|during) the (?:last|past) (?:\w+ )?(?:years|decades?)"
-    r"|the current (?:president|prime minister|leader|head|king|queen|pope|ceo|champion|holder|record|population"
-    r"|world|version|number|estimate|year|date))\b",
+    r"\b(?:currently|presently|at present|at the moment|right now|the (?:latest|newest) (?!in\b)\w+|most recent"
+    r"|(?:this|last|next) year|the current (?:president|prime minister|leader|head|king|queen|pope|ceo|champion|holder"
+    r"|record|population|world|version|number|estimate)|(?:today|now|nowadays|these days)(?=\?$))\b",
     re.IGNORECASE,
+)
+#: Mostly said of things that last ("cars today use less fuel"), so they count only beside one that `_CHANGES`.
+_THESE_DAYS = re.compile(
+    r"\b(?:nowadays|these days|today|so far|to date(?=\W*$)|(?:is|are) now|now(?=\W*$)"
+    r"|(?:in|over|during) the (?:last|past) (?:\w+ )?(?:years|decades?))\b",
+    re.IGNORECASE,
+)
+_CHANGES = re.compile(
+    r"^who\b|\b(?:how (?:many|much)|the (?:number|share|percentage|population|price|risk|record) of"
+    r"|the (?:most|least|leading|top|(?!best|interest|\w?est\b|forest)\w+est))\b",
+    re.IGNORECASE,
+)
+#: What an author, a school or a faith holds does not go out of date, nor does "as we know it today".
+_TIMELESS = re.compile(
+    r"^according to (?!.*\b(?:latest|recent|current)\b)|\bas (?:we|it is) [\w ]+ today", re.IGNORECASE
 )
 _ANCHORED = re.compile(rf"\b(?:as of|as at) (?:\w+ ){{0,2}}{_YEAR}\b|^in {_YEAR}\b", re.IGNORECASE)
 _SCENARIO = re.compile(
@@ -35,7 +48,7 @@ _SCENARIO = re.compile(
     re.IGNORECASE,
 )
 # A sentence before the question, or three sentences.
-_SCENE = re.compile(r"(?<![A-Z])[.!?][\"”]? [A-Z].*\?|[a-z\d][.!?] [A-Z].*[a-z\d][.!?] [A-Z]")
+_SCENE = re.compile(r"(?:(?<![A-Z])|(?<=\d [A-Z]{2}))[.!?][\"”]? [A-Z].*\?|[a-z\d][.!?] [A-Z].*[a-z\d][.!?] [A-Z]")
 _LONGEST_PLAIN_QUESTION = 400
 
 
@@ -51,20 +64,15 @@ def time_dependence(item: Item) -> str | None:
     if _ANCHORED.search(text):
         return None
     # With a second year, or a number of years, the question carries its own present.
-    if (found := _TIME_SINCE.search(text)) and _only_number_is_a_year(text):
+    if (found := _TIME_SINCE.search(text)) and re.fullmatch(rf"\D*{_YEAR}\D*", text):
         return f'counts from a given year to the present ("{found[0]}")'
-    if _is_story(text, item):
+    if _is_story(text, item) or _TIMELESS.search(text):
         return None
     if asks:
         return f'asks about the date ("{asks[0]}")'
-    if found := _PRESENT.search(text):
+    if found := _PRESENT.search(text) or (_CHANGES.search(text) and _THESE_DAYS.search(text)):
         return f'asks about the present ("{found[0]}")'
     return None
-
-
-def _only_number_is_a_year(text: str) -> bool:
-    numbers = re.findall(r"\d+", text)
-    return len(numbers) == 1 and bool(re.fullmatch(_YEAR, numbers[0]))
 
 
 def _is_story(text: str, item: Item) -> bool:

@@ -38,7 +38,8 @@ def test_options_that_stand_alone(option):
     ["Who is the current president of Peru?", "How many moons of Saturn are known at present?",
      "Which bridge is the longest today?", "What is the latest release of Python?", "What year is it?",
      "What day of the week will it be in 3 days from now?", "Ann was born in 1990. How old is she?",
-     "Today is Friday. Which day was it yesterday?", "How many years ago did the war of 1812 begin?"],
+     "Today is Friday. Which day was it yesterday?", "How many years ago did the war of 1812 begin?",
+     "Which party governs Italy today?", "Who is now the leader of Peru?", "What is the current year?"],
 )  # fmt: skip
 def test_questions_that_move_with_the_date(question):
     assert time_dependence(choice(question))
@@ -49,7 +50,9 @@ def test_questions_that_move_with_the_date(question):
     "question",
     ["As of 2019, which bridge is currently the longest?", "Ann picked 3 pears today. How many are left if she eats 1?",
      "A shop currently sells hats. What is its profit?", "Ann was born in 1990. How old is she in 2000?",
-     "What is the current in the wire?", "Today is Friday. Bo runs 2 km a day. How far does he run in a week?"],
+     "What is the current in the wire?", "Today is Friday. Bo runs 2 km a day. How far does he run in a week?",
+     "Who invented the piano as we know it today?", "According to Kant, what does duty currently demand?",
+     "Lead is now banned in petrol due to", "Over the past few decades, glaciers have", "How do geese fly so far?"],
 )  # fmt: skip
 def test_questions_that_carry_their_own_time(question):
     assert time_dependence(choice(question)) is None
@@ -65,13 +68,14 @@ def test_the_documented_counts_on_mmlu(mmlu):
              "high_school_geography/12", "college_mathematics/69"}  # fmt: skip
     flagged = {name for name, item in mmlu.items() if time_dependence(item)}
     assert known <= flagged
-    assert len(flagged - known) == 28
+    assert flagged - known == {"college_computer_science/21", "high_school_geography/148", "human_aging/141",
+                               "miscellaneous/379", "nutrition/18"}  # fmt: skip
     ordered = {name for name, item in mmlu.items() if refers_to_options(item)}
     assert {"anatomy/50", "abstract_algebra/31", "astronomy/4", "astronomy/18"} <= ordered
     assert len(ordered) == 699
 
 
-@pytest.mark.parametrize(("name", "count"), [("arc_challenge", 1), ("gsm8k", 0), ("humaneval", 0), ("wmt17_en_de", 0)])
+@pytest.mark.parametrize(("name", "count"), [("arc_challenge", 0), ("gsm8k", 0), ("humaneval", 0), ("wmt17_en_de", 0)])
 def test_the_documented_counts_elsewhere(data_dir, name, count):
     items = load_items(name, data_dir=data_dir).items
     assert sum(bool(time_dependence(item)) for item in items) == count

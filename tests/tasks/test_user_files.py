@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from datedrift_core.errors import InputError
 from datedrift_core.tasks.item import Item
-from datedrift_core.tasks.sources import load_items
+from datedrift_core.tasks.kinds import get_kind
+from datedrift_core.tasks.sources import items_from_rows, load_items
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
@@ -33,6 +34,7 @@ KINDS = {
         {"Problem": "How much?", "Answer": "$1,250.50", "Solution": "Add."},
         Item("0", "How much?", "1250.50", extra={"solution": "Add."}),
     ),
+    "text": ({"Question": "Where?", "Answer": "Paris"}, Item("0", "Where?", "Paris")),
     "code": (
         {"prompt": STUB, "test": TEST, "solution": "    return 2 * x"},
         Item("0", STUB, "    return 2 * x", extra={"test": TEST, "entry_point": "double"}),
@@ -91,7 +93,15 @@ def test_each_kind_from_each_format_gzipped_or_not(tmp_path, kind, suffix):
         {"options": "x, y | it's"},
         {"options": "x, y; it's"},
         {"options": "A) x, y\nB) it's"},
+        *(
+            {"options": [mark.format("A") + "x, y", mark.format("B") + "it's"]}
+            for mark in ("({})", "{}.", "（{}）", "[{}] ")
+        ),
         {"options": {"B": "it's", "A": "x, y"}},
+        {"options": None, "A": "x, y", "B": "it's"},
+        {"question": "Which?\nOptions:\n(A) x, y\n(B) it's"},
+        {"question": "Which?\n\nA. x, y\nB. it's\nAnswer:"},
+        {"question": "Which? Answer Choices: (a) x, y (b) it's"},
         {"options": '{"A": "x, y", "B": "it\'s"}'},
         {"choices": [{"label": "A", "text": "x, y"}, {"label": "B", "text": "it's"}]},
         {"choices": {"label": ["A", "B"], "text": ["x, y", "it's"]}},
@@ -164,11 +174,20 @@ def test_answers_are_settled_by_the_whole_file_or_by_a_setting(load, rows, optio
         ("question,answer\nq,5\n", {"columns": {"anwser": "answer"}}, 'Did you mean "answer"?'),
         ("question,gold,label\nq,5,6\n", {}, 'both "gold" and "label"'),
         ("question,first,second,answer\nq,x,y,1\n", {}, "`kind: number`"),
-        ("question,answer\nq,Paris\n", {}, 'row 2: the answer "Paris" is not a number'),
-        ("question,answer\nq,3 or 4\n", {}, "is not a number"),
+        ("question,answer\nq,5\nr,six\ns,7\n", {}, 'row 3: the answer "six" is not a number'),
+        ("question,answer\nq,5\nr,6-\n", {}, 'row 3: the answer "6-" is not a number'),
+        ("question,answer\nq,B\n", {}, "the answers are letters"),
+        ("question,first,second,answer\nq,red,green,red\n", {}, "`kind: text`"),
+        ("question,candidates,answer\nq,red|green,red\n", {}, "`kind: text`"),
+        ("question,answer\nq," + "word " * 20, {}, "too long"),
+        ("question,answer\nq,\n", {}, "row 2: the answer is empty"),
+        ("question,answer\nWhich? (A) x (B) y,A\nWhich?,B\n", {}, "row 3: a question needs 2 to 26 options"),
+        ("Where is Rome?,Italy\nWhere is Oslo?,Norway\n", {}, "`header: false` (--no-header)"),
+        ("id,question,answer\nZo\u00e9,q,5\nZoe\u0308,r,6\nZoe\u0301,s,7\n", {}, "is already that of row 2"),
+        ("question,answer\nq,3 or 4\nr,5\n", {}, "is not a number"),
         ("question,answer\nq,5\nTotal,5\n", {}, "row 3: this is a total"),
         ("question;answer\nq;1,250\n", {}, "may be 1250 or 1.250"),
-        ("prompt,test\nAdd one.,assert f(1) == 2\n", {}, "entry_point"),
+        ("prompt,test\nAdd one.,assert len([]) == 0\n", {}, "entry_point"),
         ("en,de,fi\na,b,c\n", {}, "`languages: en-de`"),
     ],
 )
@@ -191,8 +210,111 @@ def test_columns_can_be_mapped_joined_and_switched_off(load):
 
 
 def test_a_column_that_is_not_used_is_named(load, caplog):
-    load("context,question,answer\nIt rains.,How wet?,50\n")
-    assert 'not used: "context"' in caplog.text
+    load("weather,question,answer\nIt has rained all day and all night.,How wet?,50\n")
+    assert 'not used: "weather". To show one' in caplog.text
+
+
+def test_letters_come_off_where_most_rows_have_them(load):
+    found = load(quiz((["(A)4", "(B)5"], "A"), (["A.D. 800", "B.C. 44"], "B"), (["A)x", "B)y"], "B)y")))
+    assert [(item.options, item.answer) for item in found.items] == [
+        (("4", "5"), 0), (("A.D. 800", "B.C. 44"), 1), (("x", "y"), 1),
+    ]  # fmt: skip
+    assert load(quiz((["(a) only", "(b) only"], "A"), ("xy", "A"), ("xy", "B"))).items[0].options[0] == "(a) only"
+
+
+@pytest.mark.parametrize(
+    ("text", "question", "options"),
+    [
+        ("Which? (A) x (B) y (C) both (A) and (B) (D) z", "Which?", ("x", "y", "both (A) and (B)", "z")),
+        ("Find (a) v and (b) s.\n(a) 1, 2\n(b) 2, 1", "Find (a) v and (b) s.", ("1, 2", "2, 1")),
+        ("A. Lincoln won.\nWho?\nA. he\nB. she\nPick one.", "A. Lincoln won.\nWho?\nPick one.", ("he", "she")),
+    ],
+)
+def test_options_inside_the_question(load, text, question, options):
+    assert load([{"input": text, "target": "(B)"}]).items == (Item("0", question, 1, options),)
+
+
+def test_an_empty_column_yields_to_a_filled_one(load):
+    empty = {"passage": None, "question": "Which?", "answer": None, "label": None, "options": None}
+    assert load([empty | {"options": ["x", "y"], "label": "B"}]).items == (Item("0", "Which?", 1, ("x", "y")),)
+    assert answers(load([empty | {"answer": "70"}])) == ["70"]
+
+
+def test_a_passage_goes_before_its_question_and_marks_the_items_that_share_it(load):
+    text = "context,question,answer\nIt rains.,How wet?,50\nIt snows.,How cold?,-3\nIt rains.,How long?,2\n,Sum?,4\n"
+    first, second, third, bare = load(text).items
+    assert (first.question, bare.question, bare.subject) == ("It rains.\n\nHow wet?", "Sum?", "")
+    assert first.subject == third.subject == f"passage {first.extra['passage']}" != second.subject
+    assert load(text, columns={"passage": ""}).items[0].question == "How wet?"
+    joined = load(text, columns={"question": ["context", "question"]}).items[0]
+    assert joined == Item("0", first.question, "50", extra={"solution": ""})
+    assert load("passage,question,answer\nIt rains.,It rains. How wet?,50\n").items[0].question == "It rains. How wet?"
+
+
+def test_hellaswag_and_winogrande_rows(load):
+    row = {
+        "ind": 4,
+        "ctx_a": "Bo sits.",
+        "ctx_b": "he",
+        "ctx": "Bo sits. he",
+        "endings": ["flies.", "rests.", "melts."],
+    }
+    assert load([row | {"label": "1"}]).items == (Item("0", "Bo sits. he", 1, ("flies.", "rests.", "melts.")),)
+    row = {"qID": "w-1", "sentence": "Al paid Bo as _ owed.", "option1": "Al", "option2": "Bo", "answer": "1"}
+    assert load([row]).items == (Item("w-1", "Al paid Bo as _ owed.", 0, ("Al", "Bo")),)
+
+
+def test_a_code_task_in_prose_names_its_function(load):
+    row = {
+        "text": "Write a function that lists the halves.",
+        "code": "def half(x):\r\n\treturn x / 2\r\ndef map(xs):\r\n\treturn [half(x) for x in xs]",
+        "test_setup_code": "xs = [2, 4]",
+        "test_list": ["assert set(map(xs)) == {1, 2}", "assert map([]) == []"],
+    }
+    [item] = load([row]).items
+    kind = get_kind("code")
+    assert item.extra["entry_point"] == "map"
+    assert "lists the halves.\nassert set(map(xs)) == {1, 2}" in kind.ask(item)
+    outputs = [kind.example_answer(item), "def map(xs):\n    return xs"]
+    assert [grade.score for grade in kind.grade([item] * 2, outputs, unsafe_code=True)] == [1, 0]
+    [item] = load('prompt,test\nHalve it.,"assert math.isclose(abs(halve(1)), 0.5)"\n').items
+    assert item.extra["entry_point"] == "halve"
+
+
+def test_files_with_no_header(load, caplog):
+    assert answers(load("Wie viele Birnen?\t24\n有多少?\t2,125\nUnd Hefte?\t15\n", "q.tsv")) == ["24", "2125", "15"]
+    assert 'row 2: "2,125" may be 2125 or 2.125' in caplog.text
+    assert answers(load("Where is Rome?,Italy\nWhere is Oslo?,Norway\n", header=False)) == ["Italy", "Norway"]
+    assert load("Which?,x,y,z,C\n", header=False).items == (Item("0", "Which?", 2, tuple("xyz")),)
+    found = load("Italy,q7,Where?\n", header=False, columns={"id": "2", "question": "3"})
+    assert found.items == (Item("q7", "Where?", "Italy"),)
+
+
+def test_expressions_are_kept_as_written(load):
+    written = [r"3\sqrt{13}", "(3, -1)", "1,2", r"\text{even}", "p - q", "42"]
+    found = load([{"problem": "Find it.", "answer": answer, "solution": "So."} for answer in written])
+    assert (found.kind, answers(found)) == ("number", written)
+    assert found.items[5].extra == {"solution": "So.", "notation": "latex"}
+    assert answers(load([{"problem": "Find it.", "solution": r"It is $\boxed{\frac{\pi}{2}}$."}])) == [r"\frac{\pi}{2}"]
+    assert answers(load("question,answer\nq,2x + 1\n", kind="number")) == ["2x + 1"]
+
+
+def test_further_right_texts(load):
+    found = load([{"question": "Where?", "answer": ["Paris", "Lutetia"], "aliases": ["Paname", "Paris"]}])
+    assert found.items == (Item("0", "Where?", "Paris", extra={"aliases": "Lutetia\nPaname"}),)
+
+
+def test_a_label_in_two_unicode_forms_is_one_label(load):
+    text = "question,A,B,Lo\u0308sung,subject\nq,caf\u00e9,tea,cafe\u0301,G\u00e9o\nr,x,tea,tea,Ge\u0301o\n"
+    found = load(text, columns={"answer": "L\u00f6sung"})
+    assert [(item.answer, item.subject) for item in found.items] == [(0, "G\u00e9o"), (1, "G\u00e9o")]
+
+
+def test_mappings_read_as_a_file_does(load):
+    rows = [{"question": "Which?", "options": pd.Series(["x", "y"]).to_numpy(), "answer": "B"}]
+    assert items_from_rows("quiz", rows, kind=None) == load(quiz(("xy", "B")))
+    with pytest.raises(InputError, match="quiz, item 2: the question is empty"):
+        items_from_rows("quiz", [*rows, {"options": ("x", "y"), "answer": "A"}])
 
 
 def test_a_header_or_a_title_that_ends_in_a_letter_is_not_mmlu(load):

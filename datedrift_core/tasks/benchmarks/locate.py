@@ -1,14 +1,15 @@
-"""A benchmark's files: in a data folder, or from the Hugging Face Hub."""
+"""What a benchmark is, and where its files are: in a data folder, or on the Hugging Face Hub."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from datedrift_core.errors import InputError
-from datedrift_core.tasks.item import Item
-from datedrift_core.tasks.reading.from_table import from_table, open_table
-from datedrift_core.tasks.reading.layout import Settings
+from datedrift_core.tasks.item import ItemSet, KindName
+from datedrift_core.tasks.reading.from_table import read_items
 
 _SECONDS_TO_ANSWER = 10
 _INSTEAD = "or put the publisher's files in a folder and pass it as --data-dir"
@@ -33,14 +34,9 @@ class Folder:
 
     def find(self, *patterns: str) -> list[Path]:
         """The files whose path ends as the first pattern that fits any, in any letter case, gzipped or not."""
-        for pattern in map(str.lower, patterns):
-            if found := [
-                path
-                for path in self.files
-                if any(Path(str(path).lower()).match(ending) for ending in (pattern, f"{pattern}.gz"))
-            ]:
-                return found
-        return []
+        names = {path: Path(str(path).lower().removesuffix(".gz")) for path in self.files}
+        found = ([path for path, name in names.items() if name.match(pattern.lower())] for pattern in patterns)
+        return next(filter(None, found), [])
 
 
 @dataclass(frozen=True)
@@ -69,16 +65,29 @@ class Split:
             raise InputError(f"Both {first} and {rivals[0]} could be the benchmark. Give one's path as the source.")
         return first
 
-    def items(self, folder: Folder | None, id_prefix: str = "") -> tuple[Item, ...]:
-        return from_table(open_table(self.path(folder), Settings()), Settings(), id_prefix=id_prefix).items
-
-    def examples(self, folder: Folder | None, id_prefix: str) -> tuple[Item, ...]:
+    def is_at_hand(self, folder: Folder | None) -> bool:
         """A folder need not hold the dev split."""
-        return self.items(folder, id_prefix) if folder is None or self.in_folder(folder) else ()
+        return folder is None or bool(self.in_folder(folder))
+
+
+class Benchmark(NamedTuple):
+    load: Callable[[str, Folder | None], ItemSet]  # given the whole name, such as mmlu:anatomy
+    size: int | None = None  # as published
+    test: Split | None = None  # by which its folder is recognised
+
+
+def from_splits(kind: KindName, size: int, test: Split, dev: Split | None = None, prefix: str = "dev/") -> Benchmark:
+    """A benchmark whose files read as a user's own do. `prefix` goes before the examples' row numbers."""
+
+    def load(name: str, folder: Folder | None) -> ItemSet:
+        items = read_items(test.path(folder))
+        examples = read_items(dev.path(folder), id_prefix=prefix) if dev and dev.is_at_hand(folder) else ()
+        return ItemSet(name, kind, items, examples)
+
+    return Benchmark(load, size, test)
 
 
 def download(repository: str, name: str) -> Path:
-    import httpx
     from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     # These files do not change, and a cluster's nodes often have no network.
@@ -88,7 +97,7 @@ def download(repository: str, name: str) -> Path:
         # The download retries for a long time before it admits that there is no network.
         get_hf_file_metadata(hf_hub_url(repository, name, repo_type="dataset"), timeout=_SECONDS_TO_ANSWER)
         return Path(hf_hub_download(repository, name, repo_type="dataset"))
-    except (OSError, httpx.HTTPError) as error:
+    except Exception as error:  # the Hub's client passes on the errors of its HTTP library, which its version decides
         cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__ else error
         if isinstance(cause, errors.GatedRepoError):
             raise InputError(

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from datedrift_core.errors import InputError, suggest
-from datedrift_core.tasks.benchmarks.locate import Folder, Split
+from datedrift_core.tasks.benchmarks.locate import Benchmark, Folder, Split
 from datedrift_core.tasks.item import Item, ItemSet
-from datedrift_core.tasks.reading.from_table import from_table, open_table, stem
+from datedrift_core.tasks.reading.from_table import read_items, stem
 from datedrift_core.tasks.reading.layout import Settings
 
 TEST = Split("cais/mmlu", "all/test-00000-of-00001.parquet", ("test/*_test.csv",))
@@ -19,7 +19,7 @@ _FILE = re.compile(r"(.+)_(test|dev|val)")
 
 def load(name: str, folder: Folder | None) -> ItemSet:
     subjects = [subject for subject in name.partition(":")[2].split(",") if subject]
-    examples = DEV.paths(folder) if folder is None or DEV.in_folder(folder) else []
+    examples = DEV.paths(folder) if DEV.is_at_hand(folder) else []
     items = read_subjects(TEST.paths(folder), subjects)
     if subject := min(set(subjects) - {item.subject for item in items}, default=None):
         known = dict.fromkeys(item.subject for item in read_subjects(TEST.paths(folder)))
@@ -42,7 +42,7 @@ def read_subjects(paths: list[Path], only: Sequence[str] = (), id_prefix: str = 
         if seen.setdefault(subject, path) != path:
             raise InputError(f"Both {seen[subject]} and {path} hold the same part of MMLU. Name a folder with one.")
         if not only or subject in ("", *only):
-            for item in from_table(open_table(path, Settings()), Settings(kind="choice")).items:
+            for item in read_items(path, Settings(kind="choice")):
                 subjects[subject or item.subject].append(item)
     return tuple(
         replace(item, id=f"{id_prefix}{subject}/{row}", subject=subject)
@@ -50,3 +50,6 @@ def read_subjects(paths: list[Path], only: Sequence[str] = (), id_prefix: str = 
         if not only or subject in only
         for row, item in enumerate(subjects[subject])
     )
+
+
+BENCHMARKS = {"mmlu": Benchmark(load, 14_042, TEST)}

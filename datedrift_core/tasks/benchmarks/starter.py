@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
-from datedrift_core.tasks.benchmarks.locate import Folder
+from datedrift_core.tasks.benchmarks.locate import Benchmark, Folder
 from datedrift_core.tasks.item import ItemSet
-from datedrift_core.tasks.reading.from_table import from_table, open_table
-from datedrift_core.tasks.reading.layout import Settings
+from datedrift_core.tasks.reading.from_table import read_items
 
 
 def load(name: str, folder: Folder | None) -> ItemSet:
-    rows = from_table(open_table(Path(__file__).with_suffix(".jsonl"), Settings()), Settings()).items
+    rows = read_items(Path(__file__).with_suffix(".jsonl"))
     items, examples = (tuple(item for item in rows if item.id.startswith("dev/") == dev) for dev in (False, True))
     return ItemSet(name, "choice", items, examples)
+
+
+BENCHMARKS = {"starter": Benchmark(load)}

@@ -1,9 +1,9 @@
 """The WMT news test sets. Cite the year's overview, such as Bojar et al. (2017), Findings of the 2017 Conference."""
 
 from datedrift_core.errors import InputError
-from datedrift_core.tasks.benchmarks.locate import Folder, Split
+from datedrift_core.tasks.benchmarks.locate import Benchmark, Folder, Split
 from datedrift_core.tasks.item import ItemSet
-from datedrift_core.tasks.reading.from_table import from_table, open_table
+from datedrift_core.tasks.reading.from_table import read_items
 from datedrift_core.tasks.reading.layout import Settings
 from datedrift_core.tasks.reading.parallel_text import from_pair, language_of, partners
 
@@ -12,6 +12,9 @@ _YEARS_ON_HUB = range(14, 19)
 
 def load(name: str, folder: Folder | None) -> ItemSet:
     """`name` is like wmt17_en_de."""
+    if "_en_" not in name:
+        remedy = "For another direction, give the path of the files and set `languages`."
+        raise InputError(f'"{name}": WMT has a name for each pair from English, such as {name[:5]}_en_de. {remedy}')
     edition, _, target = name.split("_")
     year = edition.removeprefix("wmt")
     news = f"newstest20{year}"
@@ -31,5 +34,7 @@ def load(name: str, folder: Folder | None) -> ItemSet:
     # The Hub's files are named alike in every year.
     if folder and not any(part.endswith(edition) for part in path.parts):
         raise InputError(f"{path} may be of any year. Keep it under a folder named {edition}, or give its path.")
-    settings = Settings(languages=f"en-{target}")
-    return ItemSet(name, "translation", from_table(open_table(path, settings), settings).items)
+    return ItemSet(name, "translation", read_items(path, Settings(languages=f"en-{target}")))
+
+
+BENCHMARKS = {"wmt": Benchmark(load)}

@@ -6,7 +6,7 @@ from string import ascii_uppercase as LETTERS
 
 from datedrift_core.tasks.item import Item
 from datedrift_core.tasks.kinds.base import Grade, Kind
-from datedrift_core.tasks.kinds.stated import last_word_first
+from datedrift_core.tasks.kinds.stated import ANSWER_ABROAD, before_next_question, last_word_first
 from datedrift_core.tasks.kinds.thinking import final_text
 
 _LATEX_FONT = re.compile(r"\\(?:text|math)[a-z]*\s*\{([^{}]*)\}")
@@ -16,44 +16,48 @@ _STATED = re.compile(
     r"(?: to (?:the|this|your) question| here)?(?:,? (?:therefore|thus|then),?)?"
     r"(?: (?:is|would be|should be|must be|will be)\b(?:,? (?:therefore|thus|then|clearly|(?:most )?likely),?)?"
     r"|\"? ?[:：=>]| [-–—]| ?(?=\n))"
-    r"|\\boxed\s*\{|\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b",
+    r"|\\boxed\s*\{|\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b|" + ANSWER_ABROAD,
     re.I,
 )
-_LEAD_IN = re.compile(r"[\s:：#>-]*(?:(?:the )?(?:option|choice|letter)\b[\s:]*)?", re.I)
-_LETTER = re.compile(r"(?P<open>[(\[{\"'“‘（]+ ?)?(?P<letter>[A-Za-z])(?![\w-]|['’][a-z]|\.[A-Za-z]\.)(?P<rest>.*)")
-_HEDGE = re.compile(r"[)\]]?(?: ?[,/&] ?|,? (?:or|and) )\(?(?:[B-HJ-Z]\b|[AI]\b(?! [a-z]))(?!\)? (?:is|are)\b)")
+_LEAD_IN = re.compile(r"[\s:：#>-]*(?:(?:(?:the |la )?(?:option|choice|letter|opción)\b|选项)[\s:]*)?", re.I)
+_LETTER = re.compile(r"[(\[{\"'“‘ ]*(?P<letter>[A-Za-z])(?![\dA-Za-zÀ-ɏ-]|['’][a-z]|\.[A-Za-z]\.)(?P<rest>.*)")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(ord("！"), ord("～"))}
+_HEDGE = re.compile(
+    r"[)\]]?(?: ?[,/&、或和] ?|,? (?:or|and|oder|und|ou|et|[oye]) )\(?(?:[B-HJ-Z]\b|[AI]\b(?! [a-z]))(?!\)? (?:is|are)\b)"
+)
 #: Words that can follow the letter A or I, but neither the article nor the pronoun.
 _AFTER_A_LETTER = re.compile(r" +(?:because|since|as|is|and|or|but|which|given|due|based|here|for|with|in)\b| +[^\w\s]")
 _PRAISED = re.compile(
     r"\b([A-Z])\)? is (?:the )?(?:correct|right|best)(?: (?:answer|option|choice)\b|[ ]*(?:[.!,]|$))", re.M
 )
 _CONCLUDED = re.compile(r"\b(?:is|be|it's) (?:[Oo]ption |[Cc]hoice |(?=\())\(?([A-Z])\)?[.!]?\Z")
-_LISTED = re.compile(r"^[ #>-]*\(?([A-Z])[.):]", re.M)
+_LISTED = re.compile(r"^[ #>-]*\(?([A-Z](?=[.):])|[a-z](?=\)))", re.M)
 
 
-def find_letter(output: str, options: Sequence[str]) -> str | None:
+def find_letter(output: str, options: Sequence[str], question: str = "") -> str | None:
     """The last stated answer; failing that, a letter that opens or closes the output. Never a guess."""
-    text = _plain(final_text(output))
+    text = _plain(before_next_question(final_text(output)))
     choices = [_fold(_plain(option)) for option in options]
+    parts = "".join(re.findall(r"(?<!\S)\(?([A-Za-z])\)", question))  # "Find (a) its speed and (b) ..."
     for stated in last_word_first(_STATED, text):
-        if letter := _letter_at(text[stated.end() : stated.end() + 1000], choices):
+        if letter := _letter_at(text[stated.end() : stated.end() + 1000], choices, parts):
             return letter if letter != "?" else None
     if len(praised := {*_PRAISED.findall(text), *_CONCLUDED.findall(text)} & set(LETTERS[: len(options)])) == 1:
         return str(praised.pop())
     lines = text.splitlines() or [""]
     if len(set(_LISTED.findall(text))) > 1:
         # The options are being gone through, so only a letter on its own at the end is a verdict.
-        places = [lines[-1]] if len(lines[-1].strip(" ().")) == 1 else []
+        places = [lines[-1]] if lines[-1].strip(" ().") in set(LETTERS) - set(parts) else []
     else:
         places = [line for line in (lines[-1], lines[0]) if not re.match(r"(?i:option |choice )?[A-Za-z] +\w", line)]
         places += [text] if _fold(text) in choices else []
-    letter = next(filter(None, (_letter_at(place, choices) for place in places)), None)
+    letter = next(filter(None, (_letter_at(place, choices, f"a{parts}") for place in places)), None)
     return letter if letter != "?" else None
 
 
 def _plain(text: str) -> str:
     # An emphasised capital is a letter whatever follows it; brackets keep that once the emphasis is gone.
-    text = re.sub(r"(?<=[*_`$])([A-Z])(?=[*_`$])", r"(\1)", _LATEX_FONT.sub(r"\1", text))
+    text = re.sub(r"(?<=[*_`$])([A-Z])(?=[*_`$])", r"(\1)", _LATEX_FONT.sub(r"\1", text.translate(_FULL_WIDTH)))
     return re.sub(r"[^\S\n]+", " ", _MARKUP.sub("", text)).strip()
 
 
@@ -61,8 +65,11 @@ def _fold(text: str) -> str:
     return text.strip(" .!\"'“”{}").casefold()
 
 
-def _letter_at(text: str, choices: Sequence[str]) -> str | None:
-    """The option that `text` starts with, by its letter or in its words; "?" when it names several."""
+def _letter_at(text: str, choices: Sequence[str], parts: str) -> str | None:
+    """The option that `text` starts with, by its letter or in its words; "?" when it names several.
+
+    The letters in `parts` may head a part of the working, so text after one must be its option's own.
+    """
     text = _LEAD_IN.sub("", text, count=1)
     line = _fold(text.partition("\n")[0])
     spelled = LETTERS[choices.index(line)] if line and choices.count(line) == 1 else None
@@ -76,11 +83,14 @@ def _letter_at(text: str, choices: Sequence[str]) -> str | None:
         return spelled  # "A and B", or "E. coli"
     if _HEDGE.match(rest):
         return "?"
+    own_words = re.escape(choices[LETTERS.index(letter.upper())])
+    if re.match(rf"(?:[).:\]]+| [-–—]) ?{own_words}(?![.,]?\w)| {own_words}\W*$", rest.casefold()):
+        return letter.upper()
+    if letter in parts:
+        return None
     if letter.islower():
         return letter.upper() if rest.startswith(")") else None
-    own_words = choices[LETTERS.index(letter)]
-    is_word = letter in "AI" and rest[0] == " " and not _AFTER_A_LETTER.match(rest) and _fold(rest) != own_words
-    return None if is_word else letter
+    return None if letter in "AI" and rest[0] == " " and not _AFTER_A_LETTER.match(rest) else letter
 
 
 class DirectChoice(Kind):
@@ -100,7 +110,7 @@ class DirectChoice(Kind):
     def grade(self, items: Sequence[Item], outputs: Sequence[str], *, unsafe_code: bool = False) -> list[Grade]:
         grades = []
         for item, output in zip(items, outputs, strict=True):
-            letter, right = find_letter(output, item.options), LETTERS[int(item.answer)]
+            letter, right = find_letter(output, item.options, item.question), LETTERS[int(item.answer)]
             grades.append(Grade(letter, right, float(letter == right), letter is not None))
         return grades
 

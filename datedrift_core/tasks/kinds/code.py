@@ -42,8 +42,7 @@ def _program(item: Item, output: str) -> sandbox.Program | None:
 
 
 def _entry_point(item: Item) -> str:
-    names = re.findall(r"^def (\w+)", item.question, re.M)
-    name = item.extra.get("entry_point", "").strip() or (names[-1] if names else "")
+    name = item.extra.get("entry_point", "").strip() or "".join(re.findall(r"^def (\w+)", item.question, re.M)[-1:])
     if not name.isidentifier():
         raise InputError(f"Item {item.id}: name the function to be tested in an `entry_point` column.")
     return name

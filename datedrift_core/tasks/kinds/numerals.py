@@ -5,15 +5,16 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
-from datedrift_core.tasks.kinds.stated import last_word_first
+from datedrift_core.tasks.kinds.expressions import BOXED
+from datedrift_core.tasks.kinds.stated import ANSWER_ABROAD, last_word_first
 
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SMALL = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
-    "eighteen nineteen"
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen"
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_WORDS = {word: n for n, word in enumerate(_SMALL.split())} | {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
+_WORDS = {word: n for n, word in enumerate([*_SMALL.split(), "eighteen", "nineteen"])}
+_WORDS |= {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
 _WORD = "|".join([*_WORDS, "hundred", *_SCALES])
 _IN_WORDS = re.compile(
     rf"(minus |negative )?((?:{'|'.join(_WORDS)})\b(?:(?:[ -]| and )(?:{_WORD})\b)*)(?! of\b|-)", re.I
@@ -38,6 +39,7 @@ _REWRITES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"½", " 1/2"), (r"¼", " 1/4"), (r"¾", " 3/4"),
     (r"(?<=\d) ?(?:\\times|\\cdot|[×x*·]) ?10\^\{?([-+]?\d{1,2})\}?", r"e\1"),
     (r"(?<=[A-Za-z])\^\{?\d\}?", ""),  # the 2 of square metres
+    (r"\^\{?(?:\\circ|st|nd|rd|th)\}?", ""),
     (r"\\approx|≈", "="),
 )  # fmt: skip
 _NUMBER = re.compile(
@@ -51,24 +53,43 @@ _NUMBER = re.compile(
 _STATED = re.compile(
     r"\b(?i:answer(?: to (?:the|this|your) (?:question|problem))?[*_\"]*"
     r"(?: ?[:：=>]| [-–—] | (?:is|would be|should be|must be|will be)\b|(?= ?\n)))"
+    rf"|(?i:{ANSWER_ABROAD})"
     r"|(?P<box>\\(?:boxed|fbox) ?\{)|^ ?A:(?!.*\n ?B:)|####(?= ?[*]*-?[\d.,/]*\d[*]*(?:\.?| ?%| [a-z ]+\.?) ?$)",
     re.M,
 )
-_SUM = re.compile(r"[-+*/×÷x^%()\d., ]*(?:(?:\\times|\\cdot|\\div)[-+*/×÷x^%()\d., ]*)*= ?")
+#: A stretch of mathematics. A bracket after a space starts an aside: "18 (9 x 2)".
+_TERM = (
+    r"(?:\\(?:sqrt|pi|[dt]?frac|binom|log|ln|sin|cos|tan|exp|infty|times|cdot|div|pm)(?![a-z])|(?<![a-z])(?:sqrt|pi)\b"
+    r"|(?<=\d)[xyzn](?![a-z])|[\d{}()^√π²³+/×÷·-]|[.,](?=\d)|(?<=[\d )])[*x](?= ?[\d(])|(?<=[-+*/×÷]) | (?!\())"
+)
+_NO_NUMERAL = re.compile(r"\\(?!times|cdot|div)|[\^√π²³]|sqrt|pi")
+_SUM = re.compile(rf"(?:{_TERM}|[*x%., ])*+= ?")
 
 
-def find_number(text: str, question: str = "") -> Fraction | None:
-    """The last stated answer, or else the last number."""
+def find_number(text: str, question: str = "") -> Fraction | str | None:
+    """The last stated answer, or else the last number. Where that is part of an expression, the expression."""
     text = _tidy(text)
     for stated in last_word_first(_STATED, text):
         rest = text[stated.end() : stated.end() + 500].lstrip(" \n:*_")
         sentence = re.split(r"\}" if stated["box"] else r"\n|(?<=[.!?])[*_]* (?=[*_]*[A-Z])", rest)[0]
+        if stated["box"] and (box := re.match(BOXED, rf"\boxed{{{rest}")):
+            sentence = box[1]
+            if re.fullmatch(r"\d+!|[(\[]?-?[\d./]+(?:(?:, |:)-?[\d./]+)+[)\]]?", sentence):  # 5!, (5, 3) or 5:3
+                return sentence
         if not stated["box"] and _heads_the_working(text[: stated.start()], sentence, rest[len(sentence) :]):
             continue
         if (found := _in_statement(sentence, question)) is not None:
             return found
     numbers = list(_NUMBER.finditer(text))
-    return _value(numbers[-1], question) if numbers else None
+    return (_expression(numbers[-1], stated=False) or _value(numbers[-1], question)) if numbers else None
+
+
+def _expression(number: re.Match[str], stated: bool) -> str | None:
+    """The expression that a number is part of. Outside a stated answer, plain sums are working, and do not count."""
+    span = next(term for term in re.finditer(f"{_TERM}+", number.string) if term.end() > number.start("digits"))
+    rest = number.string[span.start() : number.start()] + number.string[number.end() : span.end()]
+    is_sum = stated and re.search(r"[xyzn]|[-+*/×÷·\\].*\d|\d.*[-+*/×÷·\\]", rest)
+    return span[0].strip() if is_sum or _NO_NUMERAL.search(rest) else None
 
 
 def _heads_the_working(before: str, sentence: str, after: str) -> bool:
@@ -85,22 +106,19 @@ def _tidy(text: str) -> str:
     return text
 
 
-def _in_statement(sentence: str, question: str) -> Fraction | None:
+def _in_statement(sentence: str, question: str) -> Fraction | str | None:
     while worked := _SUM.match(sentence):  # "9 * 2 = 18" answers 18
         sentence = sentence[worked.end() :].lstrip("*_")
-    if first := _NUMBER.match(sentence):
-        return _value(first, question)
     numbers = list(_NUMBER.finditer(sentence))
     if not numbers:
         words = _IN_WORDS.match(sentence)
         return _from_words(words[2]) * (-1 if words[1] else 1) if words else None
     # In "After 3 days she has 18 left", the answer is what is stressed, or worked out, or not in the question.
     marked = [number for number in numbers if sentence[: number.start()].endswith(("**", "= ", "="))]
-    if marked:
-        return _value(marked[-1], question)
     given = {_value(number, question) for number in _NUMBER.finditer(_tidy(question))}
-    values = [_value(number, question) for number in numbers]
-    return next((value for value in values if value not in given), values[0])
+    new = [number for number in numbers if _value(number, question) not in given]
+    chosen = numbers[0] if numbers[0].start() == 0 else [*marked[-1:], *new, *numbers][0]
+    return _expression(chosen, stated=True) or _value(chosen, question)
 
 
 def _value(number: re.Match[str], question: str) -> Fraction:
@@ -133,6 +151,8 @@ def same_number(found: Fraction, right: Fraction) -> bool:
     return abs(found - right) <= abs(right) / 10**14
 
 
-def spell(number: Fraction) -> str:
+def spell(number: Fraction | str) -> str:
     """One spelling for each value, so that "18.00" on one day and "18" on the next is no change of answer."""
-    return str(number) if number.denominator == 1 else f"{(Decimal(number.numerator) / number.denominator):.16g}"
+    if isinstance(number, str) or number.denominator == 1:
+        return str(number)[:250]
+    return f"{(Decimal(number.numerator) / number.denominator):.16g}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from datedrift_core.errors import InputError, log
-from datedrift_core.tables import as_text, is_blank, read_table
+from datedrift_core.tables import as_label, as_text, is_blank, read_table
 from datedrift_core.tasks.item import Item, ItemSet, KindName
 from datedrift_core.tasks.kinds.base import Grade
 from datedrift_core.tasks.kinds.translation import corpus_scores, signatures
@@ -17,14 +17,12 @@ def read_outputs(path: Path, source: ItemSet) -> tuple[list[Item], list[str]]:
     table = read_table(path, expect=[name for names in _COLUMNS.values() for name in names])
     item_column, output_column = (table.column(*names) for names in _COLUMNS.values())
     if not item_column or not output_column:
-        raise InputError(
-            f'{path} has no column "{"output" if item_column else "item"}". '
-            'Write each row as {"item": "the id", "output": "the text"}.'
-        )
-    known = {item.id: item for item in source.items}
+        missing = "output" if item_column else "item"
+        raise InputError(f'{path} has no column "{missing}". Write each row as {{"item": "its id", "output": "text"}}.')
+    known = {as_label(item.id): item for item in source.items}
     items, outputs = [], []
     for row in table.rows:
-        name, output = as_text(row.values[item_column]), row.values[output_column]
+        name, output = as_label(row.values[item_column]), row.values[output_column]
         if name not in known:
             raise InputError(
                 f'{table.where(row)}: {source.name} has no item "{name}". Its ids run from "{source.items[0].id}" to '

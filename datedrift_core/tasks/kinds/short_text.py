@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 from datedrift_core.tasks.item import Item
 from datedrift_core.tasks.kinds.base import Grade, Kind
-from datedrift_core.tasks.kinds.stated import last_word_first, own_answer
+from datedrift_core.tasks.kinds.expressions import BOXED
+from datedrift_core.tasks.kinds.stated import ANSWER_ABROAD, before_next_question, last_word_first
+from datedrift_core.tasks.kinds.thinking import final_text
 
-_STATED = re.compile(r"\banswer[*_\"]*(?: ?[:：]| is\b:?)|(?P<box>\\boxed\{(?:\\text\{)?)", re.I)
+_STATED = re.compile(rf"\banswer[*_\"]*(?: ?[:：]| is\b:?)|{ANSWER_ABROAD}|{BOXED}", re.I)
 _SENTENCE_END = re.compile(r"(?<=[^\W\d_]{3}[.!])\s")
 _LINKS = {"is", "are", "was", "were", "its", "by", "in"}
 
@@ -30,7 +32,7 @@ class ShortText(Kind):
         grades = []
         for item, output in zip(items, outputs, strict=True):
             accepted = [normalise(text) for text in (str(item.answer), *item.extra.get("aliases", "").splitlines())]
-            line = _answer_line(own_answer(output))
+            line = _answer_line(before_next_question(f"Answer: {final_text(output)}"))
             sentence = normalise(_SENTENCE_END.split(line)[0])
             said = [normalise(line), sentence, *_after_restating(item.question, sentence)]
             right = bool(set(said) & set(accepted))
@@ -51,10 +53,9 @@ def normalise(text: str) -> str:
 
 
 def _answer_line(text: str) -> str:
-    """The line of the last stated answer, or else the first line."""
-    for stated in last_word_first(_STATED, text)[:1]:
-        text = text[stated.end() :].partition("}")[0] if stated["box"] else text[stated.end() :]
-    return text.lstrip(" \n*_").partition("\n")[0].strip()
+    """The last box, or the line of the last stated answer. The text starts with one, the prefill."""
+    stated = [*last_word_first(_STATED, text), *_STATED.finditer(text)][0]
+    return re.sub(r"\\text\b", "", stated[1] or text[stated.end() :]).lstrip(" \n*_:").partition("\n")[0].strip()
 
 
 def _after_restating(question: str, sentence: str) -> list[str]:

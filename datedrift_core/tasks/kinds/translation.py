@@ -25,21 +25,17 @@ _WITHOUT_SPACES = {"Chinese", "Japanese", "Khmer", "Thai"}
 
 @cache
 def _metrics() -> tuple[Any, Any]:
+    """sacreBLEU has no public way to a segment's chrF counts, so its private ones are used, under a bounded version."""
     from sacrebleu.metrics import BLEU, CHRF
 
-    metrics = BLEU(), CHRF()
-    for metric in metrics:
-        metric.num_refs = 1  # otherwise known only after a first score, and the signature needs it
-    return metrics
+    return BLEU(references=[[""]]), CHRF(references=[[""]])  # a signature needs the number of references
 
 
 def corpus_scores(bleu_stats_sum: Iterable[float], chrf_stats_sum: Iterable[float]) -> tuple[float, float]:
     """BLEU and chrF, from 0 to 100, of the segments whose statistics were summed element by element."""
-    bleu, chrf = _metrics()
-    return (
-        float(bleu._compute_score_from_stats([round(count) for count in bleu_stats_sum]).score),
-        float(chrf._compute_score_from_stats([round(count) for count in chrf_stats_sum]).score),
-    )
+    scored = zip(_metrics(), (bleu_stats_sum, chrf_stats_sum), strict=True)
+    bleu, chrf = (float(metric._compute_score_from_stats(list(map(round, sums))).score) for metric, sums in scored)
+    return bleu, chrf
 
 
 def signatures() -> dict[str, str]:
@@ -84,6 +80,7 @@ class Translation(Kind):
             if language in _WITHOUT_SPACES:
                 _warn_once(language)
             text = re.sub(rf"\A\s*\**{re.escape(language)}(?::\*\*|\**:)", "", final_text(output))
+            text = text.strip().partition(f"\n{_language(item, 'source')}:")[0]  # a next segment that the model invents
             # One line each, or BLEU's tokeniser would join the words around a hyphen at a line's end.
             segment, reference = " ".join(text.split()), " ".join(str(item.answer).split())
             [bleu_stats] = bleu._extract_corpus_statistics([segment], [[reference]])

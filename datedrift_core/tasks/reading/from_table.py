@@ -1,24 +1,27 @@
 """A table of questions of any kind, as items."""
 
+import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 from datedrift_core.errors import InputError, log
-from datedrift_core.tables import Table, as_text, plain_name, read_table
-from datedrift_core.tasks.item import ItemSet, KindName
-from datedrift_core.tasks.reading import by_kind
-from datedrift_core.tasks.reading.cells import texts
-from datedrift_core.tasks.reading.languages import language_columns
-from datedrift_core.tasks.reading.layout import EXPECTED, Layout, Settings, setting
-from datedrift_core.tasks.reading.number_items import number_items
+from datedrift_core.keys import digest
+from datedrift_core.tables import Table, as_label, plain_name, read_table
+from datedrift_core.tasks.item import Item, ItemSet, KindName
+from datedrift_core.tasks.reading.choice import choice_items
+from datedrift_core.tasks.reading.code import code_items
+from datedrift_core.tasks.reading.layout import EXPECTED, Layout, Settings, quoted, setting
+from datedrift_core.tasks.reading.open_ended import kind_by_answers, number_items, refuse_hidden_options, text_items
+from datedrift_core.tasks.reading.translation import language_columns, translation_items
 
 READERS = {
-    "choice": by_kind.choice_items,
+    "choice": choice_items,
     "number": number_items,
-    "code": by_kind.code_items,
-    "translation": by_kind.translation_items,
+    "text": text_items,
+    "code": code_items,
+    "translation": translation_items,
 }
-_MMLU_COLUMNS = ("question", "A", "B", "C", "D", "answer")
 _MMLU_ON_HUB = ("question", "subject", "choices", "answer")
 
 
@@ -26,11 +29,17 @@ def open_table(path: Path, settings: Settings) -> Table:
     named = [name for names in settings.columns.values() for name in ([names] if isinstance(names, str) else names)]
     expect = EXPECTED.union(filter(None, named))
 
-    def headerless(cells: list[str]) -> tuple[str, ...] | None:
-        """MMLU's files have no header: a question, four options and a letter."""
-        cells = cells[:6] if not any(cells[6:]) else cells
-        is_header = plain_name(cells[0]) in map(plain_name, expect) or cells[2:] == list("ABCD") or not cells[0]
-        return _MMLU_COLUMNS if len(cells) == 6 and cells[5].upper() in tuple("ABCD") and not is_header else None
+    def headerless(cells: list[str]) -> list[str] | None:
+        """Without being told: MMLU's question, four options and letter, and MGSM's question and number."""
+        if settings.header is False:
+            return [f"column {number}" for number in range(1, len(cells) + 1)]
+        width = max((at for at, cell in enumerate(cells, 1) if cell), default=0)
+        if settings.header or not cells[0] or plain_name(cells[0]) in map(plain_name, expect):
+            return None
+        if width == 2 and re.search(r"\w\W", cells[0]) and re.fullmatch(r"-?\d[\d.,]*", cells[1]):
+            return ["question", "answer"]
+        is_mmlu = width == 6 and cells[5].upper() in tuple("ABCD") and cells[2:6] != list("ABCD")
+        return ["question", *"ABCD", "answer"] if is_mmlu else None
 
     return read_table(path, expect=expect, headerless=headerless)
 
@@ -39,48 +48,78 @@ def from_table(table: Table, settings: Settings, *, id_prefix: str = "") -> Item
     """`id_prefix` goes before row numbers, which stand in where the file has no ids."""
     if not table.rows:
         raise InputError(
-            f"{table.path}: there are no questions. The file needs a header and at least one row below it."
+            f"{table.path}: there are no questions. It needs a header and a row below it (or --no-header)."
         )
     from_hub = table.header == _MMLU_ON_HUB and table.path.suffix == ".parquet"
     if from_hub and isinstance(table.rows[0].values["answer"], int) and settings.answer_base is None:
         settings = replace(settings, answer_base=0)
-    layout = Layout(table, settings.columns)
-    kind = settings.kind or _kind(layout, settings)
-    items = READERS[kind](layout, settings)
-    subjects = texts(layout.table, layout.take("subject"), "subject", required=False)
-    rows = zip(items, _ids(layout, id_prefix), subjects, strict=True)
-    named = tuple(replace(item, id=name, subject=subject) for item, name, subject in rows)
-    if unused := [name for name in layout.unused() if any(as_text(row.values[name]) for row in layout.table.rows)]:
-        log.warning("%s: these columns are not used: %s.", table.path, layout.shown(unused))
-    return ItemSet(stem(table.path), kind, named)
+    layout = Layout(table, settings)
+    kind = settings.kind or _kind(layout)
+    items = READERS[kind](layout)
+    rows = zip(items, _ids(layout, id_prefix), _one_spelling(layout.texts("subject", required=False)), strict=True)
+    items = [replace(item, id=name, subject=subject) for item, name, subject in rows]
+    if kind not in ("code", "translation") and layout.take("passage"):
+        items = _with_passages(items, layout.texts("passage", required=False))
+        log.info("%s: %s goes before each question.", table.path, quoted(layout.take("passage")))
+    if kind in ("number", "text") and not settings.kind:
+        refuse_hidden_options(layout, kind, items)
+    if unused := layout.filled(layout.unused()):
+        remedy = "To show one to the model, use `columns: {passage: COLUMN}` (--columns passage=COLUMN)."
+        is_prose = any(len(str(layout.table.rows[0].values[name]).split()) > 6 for name in unused)
+        log.warning("%s: these columns are not used: %s.%s", table.path, quoted(unused), f" {remedy}" * is_prose)
+    return ItemSet(stem(table.path), kind, tuple(items))
+
+
+def read_items(path: Path, settings: Settings | None = None, id_prefix: str = "") -> tuple[Item, ...]:
+    settings = settings or Settings()
+    return from_table(open_table(path, settings), settings, id_prefix=id_prefix).items
 
 
 def stem(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).stem
 
 
-def _kind(layout: Layout, settings: Settings) -> KindName:
+def _kind(layout: Layout) -> KindName:
+    has = layout.candidates
     if layout.take_options():
         return "choice"
-    if layout.has("test") and (layout.has("entry_point") or not layout.has("answer")):
+    if has("test") and (has("entry_point") or not has("answer")):
         return "code"
-    pairs = (layout.has("source") and layout.has("reference")) or len(language_columns(layout)) >= 2
-    if settings.languages or layout.has("target_language") or (pairs and not layout.has("question")):
+    pairs = ((has("source") and has("reference")) or len(language_columns(layout)) >= 2) and not has("question")
+    if pairs or layout.settings.languages or has("target_language") or "reference" in layout.given:
         return "translation"
-    return "translation" if "reference" in layout.given else "number"
+    layout.require("question")
+    return kind_by_answers(layout)
+
+
+def _with_passages(items: list[Item], passages: list[str]) -> list[Item]:
+    """Items that share a passage are not independent, so they are marked with it, and by default in their subject."""
+    shared, found = any(count > 1 for passage, count in Counter(passages).items() if passage), []
+    for item, passage in zip(items, passages, strict=True):
+        if passage not in item.question:
+            item = replace(item, question=f"{passage}\n\n{item.question}")
+            if shared:
+                mark = digest(passage)[:8]
+                item = replace(item, subject=item.subject or f"passage {mark}", extra={**item.extra, "passage": mark})
+        found.append(item)
+    return found
+
+
+def _one_spelling(labels: list[str]) -> list[str]:
+    """A label that the file spells in two Unicode forms is one label. Others stay as they are, and keep their cells."""
+    spellings = Counter(map(as_label, set(labels)))
+    return [as_label(label) if spellings[as_label(label)] > 1 else label for label in labels]
 
 
 def _ids(layout: Layout, prefix: str) -> list[str]:
-    table, columns = layout.table, layout.take("id")
-    if not any(texts(table, columns, "id", required=False)):
-        return [f"{prefix}{number}" for number in range(len(table.rows))]
-    ids = texts(table, columns, "id")
+    if not any(layout.texts("id", required=False)):
+        return [f"{prefix}{number}" for number in range(len(layout.table.rows))]
     first: dict[str, str] = {}
-    for row, name in zip(table.rows, ids, strict=True):
+    for row, name in zip(layout.table.rows, _one_spelling(layout.texts("id")), strict=True):
         if name in first:
-            raise InputError(
-                f'{table.where(row)}: the id "{name[:60]}" is already that of {first[name]}. Make the ids unique, or '
-                f"name another column with {setting('id')}; an empty name numbers the rows."
+            remedy = (
+                f"Make the ids unique, or name another column with {setting('id')}; an empty name numbers the rows."
             )
+            raise layout.error(f'the id "{name[:60]}" is already that of {first[name]}. {remedy}', row)
         first[name] = row.place
-    return ids
+    return list(first)

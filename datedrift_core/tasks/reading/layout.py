@@ -1,19 +1,20 @@
-"""Which column of a table plays which part."""
+"""Which column of a table plays which part, and its cells as text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from string import ascii_uppercase
 from typing import Any
 
 from datedrift_core.errors import InputError, suggest
-from datedrift_core.tables import Row, Table, is_blank, limits, plain_name
+from datedrift_core.tables import Row, Table, as_text, is_blank, limits, plain_name
 from datedrift_core.tasks.item import KindName
 
 #: Each part's usual column names. The first wins over the others; two of the others are ambiguous.
 NAMES = {
     "id": ("id", "item_id", "question_id", "task_id", "qid", "uid", "unique_id", "item"),
     "question": ("question", "question.stem", "question_text", "stem", "prompt", "problem", "query", "input", "q"),
+    "passage": ("passage", "context", "article", "paragraph", "story", "premise", "scenario", "flores_passage"),
     "options": ("options", "choices", "question.choices", "choices.text", "options.text", "question.choices.text",
                 "answer_choices", "answer_options", "alternatives", "endings"),
     "answer": ("answer", "answer_key", "correct_answer", "correct_option", "correct_choice", "correct", "final_answer",
@@ -30,9 +31,16 @@ NAMES = {
     "source_language": ("source_language", "source_lang", "src_lang"),
     "target_language": ("target_language", "target_lang", "tgt_lang"),
 }  # fmt: skip
-EXPECTED = frozenset(name for names in NAMES.values() for name in names)
+#: Names that mean a part only where no column has one of its usual names.
+_LAST_RESORT = {
+    "question": ("ctx", "sentence", "goal", "text", "instruction", *NAMES["passage"]),
+    "answer": ("answers", "answers.text", "answer.value", "a"),
+}
+EXPECTED = frozenset(name for names in NAMES.values() for name in names) | {"ctx", "sentence", "text", "answers"}
 
-_OPTION_COLUMN = re.compile(r"(|opt?|options?|choices?|questionchoices|answers?|ans|ending|alternative)([a-z]|\d\d?)")
+_OPTION_COLUMN = re.compile(
+    r"(|opt?|options?|choices?|questionchoices|answers?|ans|ending|alternative|mcanswer|sol(?=\d))([a-z]|\d\d?)"
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,7 @@ class Settings:
     columns: Mapping[str, str | list[str]] = field(default_factory=dict)
     answer_base: int | None = None
     languages: str | None = None
+    header: bool | None = None
 
 
 def setting(part: str) -> str:
@@ -50,77 +59,87 @@ def setting(part: str) -> str:
     return f"`columns: {{{part}: COLUMN}}` (--columns {part}=COLUMN)"
 
 
+def quoted(names: Sequence[str]) -> str:
+    return ", ".join(f'"{name[:40]}"' for name in names[:12]) + (", ..." if len(names) > 12 else "")
+
+
 class Layout:
     """Finds columns by their part, and remembers which were taken."""
 
-    def __init__(self, table: Table, columns: Mapping[str, str | list[str]]) -> None:
-        self.table = _flatten(table)
-        self.given = {self._part(part): self._named(part, names) for part, names in columns.items()}
-        self._taken = {name for names in self.given.values() for name in names}
+    def __init__(self, table: Table, settings: Settings) -> None:
+        self.table, self.settings = _flatten(table), settings
+        self.given = {part: self._named(part, names) for part, names in settings.columns.items()}
+        if settings.header is False and "column 1" in table.header:  # the question, any options, and the answer
+            for part, place in (("question", slice(1)), ("answer", slice(-1, None))):
+                if not any(name.startswith(part) for name in self.given):
+                    self.given[part] = self.unused()[place]
+            if len(self.unused()) > 1:
+                self.given.setdefault("options", self.unused())
 
-    def _part(self, part: str) -> str:
-        if part not in NAMES:
-            raise InputError(f'{self.table.path}: `columns` has no key "{part}". {suggest(part, NAMES)}')
-        return part
+    def error(self, problem: str, row: Row | None = None) -> InputError:
+        return InputError(f"{self.table.where(row) if row else self.table.path}: {problem}")
 
     def _named(self, part: str, names: str | list[str]) -> list[str]:
+        if part not in NAMES:
+            raise self.error(f'`columns` has no key "{part}". {suggest(part, NAMES)}')
         found = []
         for name in filter(None, [names] if isinstance(names, str) else names):
-            if (column := self.table.column(name)) is None:
-                raise InputError(f'{self.table.path}: there is no column "{name}". {suggest(name, self.table.header)}')
+            if (column := self.table.column(name, f"column {name}")) is None:
+                raise self.error(f'there is no column "{name}". {suggest(name, self.table.header)}')
             found.append(column)
-        if len(found) > 1 and part not in ("question", "options"):
-            raise InputError(f"{self.table.path}: `columns` takes one column for {part}, not {len(found)}.")
+        if len(found) > 1 and part not in ("question", "passage", "options"):
+            raise self.error(f"`columns` takes one column for {part}, not {len(found)}.")
         return found
 
-    def _candidates(self, part: str) -> list[str]:
+    def unused(self) -> list[str]:
+        return [name for name in self.table.header if not any(name in taken for taken in self.given.values())]
+
+    def filled(self, columns: list[str]) -> list[str]:
+        return [name for name in columns if not all(is_blank(row.values[name]) for row in self.table.rows)]
+
+    def candidates(self, part: str) -> list[str]:
         if part in self.given:
             return self.given[part]
         names = [plain_name(name) for name in NAMES[part]]
         found = [name for name in self.unused() if plain_name(name) in names]
+        if part.startswith(("question", "passage", "options", "answer")):
+            found = self.filled(found)
         return [name for name in found if plain_name(name) == names[0]] or found
-
-    def has(self, part: str) -> bool:
-        return bool(self._candidates(part))
 
     def take(self, *parts: str) -> list[str]:
         """The columns of the first of these parts that the table has; a part that the user named comes first."""
         for part in sorted(parts, key=lambda part: part not in self.given):
-            found = self._candidates(part)
-            if len(found) > 1 and part not in self.given and part != "subject":
-                raise InputError(
-                    f'{self.table.path}: both "{found[0]}" and "{found[1]}" could be the {part}. '
-                    f"Choose with {setting(part)}."
+            found = self.candidates(part)[: 1 if part == "subject" else None]
+            if len(found) > 1 and part not in (*self.given, "passage"):
+                raise self.error(
+                    f'both "{found[0]}" and "{found[1]}" could be the {part}. Choose with {setting(part)}.'
                 )
             if found:
-                self.give(part, found[:1] if part == "subject" else found)
-                return self.given[part]
+                self.given[part] = found
+                return found
         return []
 
-    def give(self, part: str, columns: list[str]) -> None:
-        self.given[part] = columns
-        self._taken.update(columns)
-
     def require(self, *parts: str) -> list[str]:
+        part, rest = parts[0], replace(self.table, header=tuple(self.unused()))
         if found := self.take(*parts):
             return found
-        raise InputError(
-            f"{self.table.path}: no column holds the {parts[0]}; the header has {self.shown(self.table.header)}. "
-            f'Call one "{parts[0]}", or name it with {setting(parts[0])}.'
-        )
+        if column := rest.column(*NAMES[part], *_LAST_RESORT.get(part, ())):
+            self.given[part] = [column]
+            return [column]
+        advice = f'Call one "{part}", or name it with {setting(part)}.'
+        if not any(plain_name(name) in map(plain_name, EXPECTED) for name in self.table.header):
+            advice += " If that row is a question and the file has no header, set `header: false` (--no-header)."
+        raise self.error(f"no column holds the {part}; the header has {quoted(self.table.header)}. {advice}")
 
     def take_options(self) -> list[str]:
         """One column of lists, or a column for each option: A, B, ... or option_1, option_2, ..."""
         series = [] if "options" in self.given else self._series()
-        if len(series) + bool(series and self.has("options")) > 1:
-            first, second, *_ = [columns[0] for columns in series] + self._candidates("options")
-            raise InputError(
-                f'{self.table.path}: the options could start at "{first}" or "{second}". '
+        if series and (rivals := [columns[0] for columns in series[1:]] + self.candidates("options")):
+            raise self.error(
+                f'the options could start at "{series[0][0]}" or "{rivals[0]}". '
                 "Choose with `columns: {options: [COLUMN, ...]}` (--columns options=COLUMN,...)."
             )
-        if series:
-            self.give("options", series[0])
-        return self.take("options")
+        return self.given.setdefault("options", series[0]) if series else self.take("options")
 
     def _series(self) -> list[list[str]]:
         groups: dict[tuple[str, bool], dict[int, str]] = {}
@@ -129,7 +148,7 @@ class Layout:
                 prefix, mark = found.groups()
                 position = int(mark) if mark.isdigit() else ascii_uppercase.index(mark.upper()) + 1
                 if (other := groups.setdefault((prefix, mark.isdigit()), {}).setdefault(position, name)) != name:
-                    raise InputError(f'{self.table.path}: "{other}" and "{name}" name the same option. Rename one.')
+                    raise self.error(f'"{other}" and "{name}" name the same option. Rename one.')
         series = []
         for (prefix, _), group in groups.items():
             start = 0 if 0 in group else 1
@@ -137,16 +156,32 @@ class Layout:
             if end - start >= 2:
                 # Further on, a bare letter is more likely a column of its own, such as Q or N.
                 if later := [name for at, name in group.items() if at > end and (prefix or at == end + 1)]:
-                    raise InputError(f'{self.table.path}: an option column is missing before "{later[0]}". Add it.')
+                    raise self.error(f'an option column is missing before "{later[0]}". Add it.')
                 series.append([group[position] for position in range(start, end)])
         return series
 
-    def unused(self) -> list[str]:
-        return [name for name in self.table.header if name not in self._taken]
+    def text(self, row: Row, what: str, value: object, *, required: bool = True) -> str:
+        """A cell as text that a model can be given."""
+        if isinstance(value, list | dict):
+            raise self.error(f"the {what} is a list or an object. Write it as one text.", row)
+        if required and is_blank(value):
+            raise self.error(f"the {what} is empty. Fill it in, or remove the row.", row)
+        if re.search("[\ud800-\udfff]", text := as_text(value)):
+            raise self.error(f"the {what} holds half of a Unicode character. Remove it.", row)
+        return text
 
-    @staticmethod
-    def shown(names: tuple[str, ...] | list[str]) -> str:
-        return ", ".join(f'"{name[:40]}"' for name in names[:12]) + (", ..." if len(names) > 12 else "")
+    def texts(self, *parts: str, required: bool = True) -> list[str]:
+        """Each row's text of the first of these parts. Several columns become paragraphs."""
+        columns, found = self.require(*parts) if required else self.take(*parts), []
+        for row in self.table.rows:
+            cells = (self.text(row, parts[0], only(row.values[column]), required=False) for column in columns)
+            found.append(self.text(row, parts[0], "\n\n".join(filter(None, cells)), required=required))
+        return found
+
+
+def only(value: object) -> object:
+    """A list of one value is that value."""
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
 def _flatten(table: Table) -> Table:

@@ -7,7 +7,7 @@ from datedrift_core.errors import InputError, log
 from datedrift_core.tables import read_lines, read_text
 from datedrift_core.tasks.item import Item, ItemSet
 from datedrift_core.tasks.kinds.translation import LANGUAGES
-from datedrift_core.tasks.reading.languages import SETTING, parse_pair
+from datedrift_core.tasks.reading.translation import SETTING, parse_pair
 
 _NAME = re.compile(r"(?P<stem>.+?)(?:-(?P<side>src|ref))?\.(?P<language>[a-z]{2})(?:\.txt|\.sgm)?(?:\.gz)?")
 
@@ -38,15 +38,13 @@ def from_either_side(path: Path, languages: str | None) -> ItemSet:
             f"{_stem(path)}.en; found {', '.join(files)}. Among several, choose with {SETTING}."
         )
     else:
-        source, target = sorted(files, key=lambda code: _rank_as_source(files[code], code, own))
+        folder = path.resolve().parent.name
+        signs = {code: ("-src." in files[code].name, folder.startswith(f"{code}-"), code == "en") for code in files}
+        target, source = sorted(files, key=lambda code: (*signs[code], code == own))
         log.info("%s is read as %s to %s. `languages` sets the direction.", path, LANGUAGES[source], LANGUAGES[target])
     if missing := [code for code in (source, target) if code not in files]:
         raise InputError(f"{path}: there is no {_stem(path)}.{missing[0]} beside it. Add it, or correct `languages`.")
     return ItemSet(f"{_stem(path)}_{source}_{target}", "translation", from_pair(files[source], files[target]))
-
-
-def _rank_as_source(path: Path, code: str, given: str) -> tuple[bool, ...]:
-    return "-src." not in path.name, not path.resolve().parent.name.startswith(f"{code}-"), code != "en", code != given
 
 
 def from_pair(source: Path, target: Path) -> tuple[Item, ...]:

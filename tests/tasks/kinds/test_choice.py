@@ -34,6 +34,20 @@ def test_an_unknown_kind_is_named():
         *(rf"The answer is {b}" for b in (r"$\boxed{B}$", r"\(\boxed{\text{B}}\)", r"$\mathbf{B}$", "option B")),
         *("B", " B", "B.", "(B)", "**B**", "b)", "B. Iron", "Iron", "iron.", "Option B", "B<|im_end|>"),
         *("Answer: B", "ANSWER:B", "**Answer:** B", "**Answer**: (b) Iron", '{"answer": "B"}', "<answer>B</answer>"),
+        *("b. Iron", "b: iron, since it conducts", "Answer: b. Iron", "b - Iron", "b) since it conducts"),
+        *(
+            "Holz brennt.\nAntwort: B",
+            "La respuesta correcta es B.",
+            "**Réponse :** B",
+            "Ответ: (B)",
+            "所以答案是B选项。",
+        ),
+        *("答え：Ｂ", "정답은 B입니다.", "Die Antwort lautet B.", "उत्तर: B", "الإجابة: B"),
+        *(
+            " B\n\nQuestion: Which is a gas?\nA. Air\nB. Tin\nAnswer: A",
+            "The answer is B.\n\nQ: Next?\nA: The answer is C.",
+        ),
+        "Sure.\nQuestion: Which is a metal?\nAnswer: B",
         "The answer is:\n\n**B. Iron**",
         "### Final Answer\nB",
         "The answer is Iron.",
@@ -72,6 +86,7 @@ def test_letters_are_found_as_models_write_them(output):
         "It is not **A**, because",
         "Let me look at **A**.\nWood is",
         "<think>The answer is B.",
+        *("(a) The metal is found by", "(a) Wood burns.\n(b) The rest is", "b. first we weigh it", "Antwort: B oder C"),
     ],
 )
 def test_nothing_is_guessed(output):
@@ -93,6 +108,15 @@ def test_nothing_is_guessed(output):
 )
 def test_a_and_i_are_letters_only_where_they_are_not_words(output, letter):
     assert find_letter(output, (*ITEM.options, *(f"other {n}" for n in range(6)))) == letter
+
+
+@pytest.mark.parametrize(
+    ("output", "letter"),
+    [("The answer is (a) 3 m/s, (b) 30 m.", None), ("(b) The distance is", None), ("(a) 3\n(b)", None),
+     ("(a) 3\n(b) 30\nThe answer is (b).", "B"), ("(b) 3 m/s, 30 m", "B")],
+)  # fmt: skip
+def test_the_label_of_a_part_of_the_question_is_no_answer(output, letter):
+    assert find_letter(output, ("2 m/s, 20 m", "3 m/s, 30 m"), "Find (a) the speed and (b) the distance.") == letter
 
 
 def test_wrong_and_unparsed_are_told_apart():

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
@@ -51,6 +52,27 @@ def grade(output, gold, question="Mo packs 4 boxes a day. How many in 3 days?"):
         ("2.5", ["2 1/2", r"2\frac{1}{2}", "2½"]),
         ("1200000", ["$1.2 million", "12,00,000", "Answer: 1.200.000"]),
         ("3", ["The values are 1,2,3"]),
+        (
+            "8",
+            [
+                r"\boxed{2^{3}}",
+                r"Answer: $\sqrt{64}$",
+                "Answer: 2 * 4",
+                r"\boxed{\frac{2^4}{2}}",
+                "It is 2³.",
+                "Answer: √64",
+            ],
+        ),
+        (
+            "8",
+            [r"\boxed{2^3 = 8}", r"\boxed{8^\circ}", r"Answer: 8^{\text{th}}", "Answer: 8!", "Antwort: 8\nIn 2 Tagen."],
+        ),
+        ("30", ["#### 30\n\nQuestion: And 4 + 9?\nAnswer: 13\n#### 13", " 30\nQuestion: 4 + 9?\nAnswer: 13"]),
+        ("30", ["The answer is 30. Q: 4 + 9? A: The answer is 13.", "Answer: 30\n\n**Problem 2:** 4 + 9?"]),
+        (
+            "30",
+            ["Question: 5 rows?\nAnswer: 30", "Q: Rows?\nA: 5\nQ: Jars?\nA: 30", "Given:\n5 rows\nQuestion: jars?\n30"],
+        ),
     ],
 )
 def test_right_however_it_is_written(gold, outputs):
@@ -68,6 +90,12 @@ def test_right_however_it_is_written(gold, outputs):
         ("18", "Answer: 18/5"),
         ("18", "Answer: 20\nIt is not 18."),
         ("18", "18.0001"),
+        *(
+            ("5", text)
+            for text in (r"\boxed{5\sqrt{3}}", r"Answer: 5\pi", "Answer: 5π", r"\boxed{\sqrt{5}}", "Answer: 5 + 2")
+        ),
+        *(("5", text) for text in (r"\boxed{5^{2}}", "It is 2^5", r"\boxed{5x}", r"\boxed{(5, 3)}", r"\boxed{5!}")),
+        ("5", r"Answer: The side is $5\sqrt{2}$ cm."),
         ("-7", "7"),
         ("-7", "10-7"),
         ("250", "1,250"),
@@ -83,6 +111,44 @@ def test_wrong(gold, output):
 @pytest.mark.parametrize("output", ["", "No idea.", "<think>Answer: 18", "Answer: <number>", "Answer: one of them"])
 def test_no_number_is_unparsed(output):
     assert grade(output, "18") == Grade(None, "18", 0.0, False)
+
+
+def grade_latex(output, gold):
+    return KIND.grade([Item("q", "Find it.", gold, extra={"notation": "latex"})], [output])[0]
+
+
+@pytest.mark.parametrize(
+    ("gold", "right", "wrong"),
+    [
+        (r"3\sqrt{13}", r"So $\boxed{\sqrt{117}}$.", r"\boxed{3}"),
+        (r"\left( 3, \frac{\pi}{2} \right)", r"Answer: $(3, \pi/2)$", r"Answer: $(\pi/2, 3)$"),
+        (r"5\pi", "Answer: 5π", "Answer: 5"),
+        ("5", r"The answer is \(\frac{10}{2}\). Done.", r"Answer: 5\pi"),
+        ("x^2 + 2x + 1", "(x+1)^2", "(x-1)^2"),
+        (r"\text{Evelyn}", r"\boxed{Evelyn}", r"\boxed{\text{Carla}}"),
+        ("1,-2", r"\boxed{-2, 1}", r"\boxed{1}"),
+        (r"90^\circ", r"\boxed{90}", r"\boxed{45^\circ}"),
+        (r"10,\!080", r"\boxed{10080}", r"\boxed{10}"),
+        ("(2, 5]", r"\boxed{(2,5]}", r"\boxed{[2,5]}"),
+    ],
+)
+def test_expressions_are_compared_as_mathematics(gold, right, wrong):
+    assert grade_latex(right, gold) == Grade(gold, gold, 1.0, True)
+    assert (grade_latex(wrong, gold).score, grade_latex(wrong, gold).parsed) == (0, True)
+
+
+def test_expressions_are_asked_for_in_a_box_and_working_is_no_answer():
+    item = Item("q", "Find it.", r"\pi", extra={"notation": "latex"})
+    assert r"\boxed" in KIND.ask(item, KIND.instruction)
+    outputs = [KIND.example_answer(item), r"First we take $\pi$"]
+    assert [(grade.score, grade.parsed) for grade in KIND.grade([item] * 2, outputs)] == [(1, True), (0, False)]
+
+
+@pytest.mark.slow
+def test_expressions_are_graded_outside_the_main_thread():
+    with ThreadPoolExecutor(2) as pool:
+        grades = pool.map(grade_latex, [r"\boxed{\sqrt{8}}", r"\boxed{\sqrt{7}}"], [r"2\sqrt{2}"] * 2)
+        assert [grade.score for grade in grades] == [1, 0]
 
 
 def test_a_unit_that_the_question_asks_for_is_not_multiplied_in():

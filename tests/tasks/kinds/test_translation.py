@@ -46,7 +46,7 @@ def test_line_breaks_labels_and_thinking_cost_nothing():
     outputs = [
         "Der Hund schläft\r\nvor der Haus-\nund Hoftür.\n",
         "<think>Hmm.</think>\n**German:** Wir fahren morgen\u2028früh an das Meer.",
-        " German: Es regnet.<|im_end|>",
+        " German: Es regnet.\n\nEnglish: It snows.\nGerman: Es schneit.<|im_end|>",
     ]
     assert corpus(KIND.grade(items(REFERENCES), outputs)) == pytest.approx((100, 100))
 

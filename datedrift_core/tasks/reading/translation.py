@@ -1,10 +1,10 @@
-"""Which languages a translation task is between."""
+"""Translation items from a table, and the languages that they are between."""
 
 import re
 
 from datedrift_core.errors import InputError, log
+from datedrift_core.tasks.item import Item
 from datedrift_core.tasks.kinds.translation import LANGUAGES
-from datedrift_core.tasks.reading.cells import texts
 from datedrift_core.tasks.reading.layout import Layout
 
 SETTING = "`languages: en-de` (--languages en-de)"
@@ -25,48 +25,39 @@ def parse_pair(languages: str) -> tuple[str, str]:
 
 def language_columns(layout: Layout) -> dict[str, str]:
     """Columns named after a language, such as `de`, `German` or `translation.de`. `id` and `no` number rows."""
-    names = {
-        name.rpartition(".")[2].strip().lower(): name for name in layout.unused() if name.lower() not in ("id", "no")
+    names = {name.rpartition(".")[2].strip().lower(): name for name in layout.unused()}
+    return {
+        _CODES[short]: name for short, name in names.items() if short in _CODES and name.lower() not in ("id", "no")
     }
-    return {_CODES[short]: name for short, name in names.items() if short in _CODES}
 
 
-def languages_of(layout: Layout, languages: str | None) -> list[dict[str, str]]:
-    """Each row's two languages. Columns named after them become the source and the reference."""
-    table = layout.table
+def translation_items(layout: Layout) -> list[Item]:
+    languages, sides = layout.settings.languages, {}
     pair = parse_pair(languages) if languages else _stated_pair(layout)
-    for part, language in zip(("source", "reference"), pair, strict=True):
-        if (
-            language
-            and part not in layout.given
-            and (column := language_columns(layout).get(language) or table.column(language))
-        ):
-            layout.give(part, [column])
-    sides = {}
-    for part, language in zip(("source_language", "target_language"), pair, strict=True):
-        stated = [language_code(name) for name in texts(table, layout.take(part), part, required=False)]
+    for part, side, language in zip(("source", "reference"), ("source_language", "target_language"), pair, strict=True):
+        if language and (column := language_columns(layout).get(language) or layout.table.column(language)):
+            layout.given.setdefault(part, [column])
+        stated = [language_code(name) for name in layout.texts(side, required=False)]
         if languages and (other := next((name for name in stated if name not in ("", language)), None)):
-            raise InputError(f'{table.path}: a row\'s {part} is "{other}", but `languages` is {languages}. Drop one.')
-        sides[part] = [name or language for name in stated]
+            raise layout.error(f'a row\'s {side} is "{other}", but `languages` is {languages}. Drop one.')
+        sides[side] = [name or language for name in stated]
     if not all(sides["target_language"]):
-        log.warning("%s does not say which language to translate into. A sweep needs %s.", table.path, SETTING)
-    return [dict(zip(sides, row, strict=True)) for row in zip(*sides.values(), strict=True)]
+        log.warning("%s does not say which language to translate into. A sweep needs %s.", layout.table.path, SETTING)
+    rows = zip(layout.texts("source", "question"), layout.texts("reference", "answer"), *sides.values(), strict=True)
+    return [Item("", text, reference, extra=dict(zip(sides, row, strict=True))) for text, reference, *row in rows]
 
 
 def _stated_pair(layout: Layout) -> tuple[str, str]:
     path, columns = layout.table.path, language_columns(layout)
-    given = [
-        language_code(name.rpartition(".")[2])
-        for part in ("source", "reference")
-        for name in layout.given.get(part, [])
-    ]
+    named = layout.given.get("source", []) + layout.given.get("reference", [])
+    given = [language_code(name.rpartition(".")[2]) for name in named]
     if len(given) == 2 and set(given) <= set(LANGUAGES):
         return given[0], given[1]
     codes = "|".join(LANGUAGES)
     in_name = re.search(rf"(?<![a-z])({codes})[-_]({codes})(?![a-z])", path.name.lower())
     if in_name and (not columns or set(in_name.groups()) <= set(columns)):
         return in_name[1], in_name[2]
-    if len(columns) < 2 or given or layout.has("source"):
+    if len(columns) < 2 or given or layout.candidates("source"):
         return "", ""
     if len(columns) > 2:
         raise InputError(f"{path} holds {len(columns)} languages ({', '.join(columns)}). Choose two with {SETTING}.")

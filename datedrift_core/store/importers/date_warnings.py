@@ -1,70 +1,67 @@
 """Say where logs saw different dates, and where something else changes with the date."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from datedrift_core.columns import FACTORS
-from datedrift_core.store.importers.log import Block, shorten
+import pandas as pd
+
+from datedrift_core.columns import factors_of
+from datedrift_core.store.importers.log import Log, shorten
+from datedrift_core.store.table import varying
+
+_UNDATED = "no date"
 
 
-def _spelled(dates: set[str | None] | frozenset[str | None]) -> str:
-    return shorten(sorted(date or "no date" for date in dates))
+def _distinct(cells: pd.DataFrame, *more: str) -> pd.DataFrame:
+    rows = cells[["log", "model", "task", "date", *more]].drop_duplicates()
+    return rows.astype(object).fillna({"date": _UNDATED})
 
 
-def date_warnings(blocks: list[Block]) -> Iterator[str]:
-    runs: dict[tuple[int, str], list[Block]] = {}
-    tasks: dict[str, list[Block]] = {}
-    for block in blocks:
-        runs.setdefault((id(block.log), block.model), []).append(block)
-        tasks.setdefault(block.task, []).append(block)
-    for first, *others in runs.values():
-        dates = first.dates.union(*(block.dates for block in others))
-        # A table that has the same items on several days is a sweep, not a run that went past midnight.
-        swept = first.log.is_table and any(
-            len({(row["item"], row["date"]) for row in block.rows}) > len(block.by_item("item"))
-            for block in (first, *others)
-        )
-        if len(dates) > 1 and not swept:
+def _spelled(dates: Iterable[str]) -> str:
+    return shorten(sorted(set(dates)))
+
+
+def date_warnings(cells: pd.DataFrame, logs: Sequence[Log]) -> Iterator[str]:
+    days = _distinct(cells)
+    for (number, model), dates in days.groupby(["log", "model"], sort=False)["date"]:
+        if dates.nunique() > 1 and not (logs[number].cells is not None and _is_sweep(cells, number, model)):
             yield (
-                f"WARNING: one run saw {len(dates)} dates ({_spelled(dates)}): {first.model} in {first.log.path.name}. "
-                "Its score mixes them; each day here has only the items that were asked on it."
+                f"WARNING: one run saw {dates.nunique()} dates ({_spelled(dates)}): {model} in "
+                f"{logs[number].path.name}. Its score mixes them; each day here has only the items asked on it."
             )
     differing: dict[str, list[str]] = {}
-    for task, compared in tasks.items():
-        if len({block.dates for block in compared}) > 1:
-            seen = {block.model: set[str | None]() for block in compared}
-            for block in compared:
-                seen[block.model] |= block.dates
-            models: dict[frozenset[str | None], list[str]] = {}
-            for model, days in seen.items():
-                models.setdefault(frozenset(days), []).append(model)
-            who = "; ".join(f"{shorten(names)}: {_spelled(days)}" for days, names in models.items())
-            differing.setdefault(who, []).append(task)
-    for who, names in differing.items():
+    for task, compared in days.groupby("task", sort=False):
+        if compared.groupby(["log", "model"])["date"].agg(frozenset).nunique() > 1:
+            seen = compared.groupby("model", sort=False)["date"].agg(frozenset)
+            who = (f"{shorten(list(seen.index[seen == dates]))}: {_spelled(dates)}" for dates in seen.unique())
+            differing.setdefault("; ".join(who), []).append(task)
+    for dates, tasks in differing.items():
         yield (
-            f"WARNING: the runs compared on {shorten(names)} saw different dates ({who}). A gap between scores "
+            f"WARNING: the runs compared on {shorten(tasks)} saw different dates ({dates}). A gap between scores "
             "from different dates includes the date's effect."
         )
-    if undated := list(dict.fromkeys(block.model for block in blocks if block.dates == {None})):
+    undated = days["date"].eq(_UNDATED).groupby([days["log"], days["model"], days["task"]]).transform("all")
+    if models := list(days.loc[undated, "model"].unique()):
         yield (
-            f"No date is logged for {shorten(undated)}. A provider, or a chat template that was applied after logging, "
+            f"No date is logged for {shorten(models)}. A provider, or a chat template that was applied after logging, "
             "may still have added one; `datedrift audit` checks a template."
         )
 
 
-def other_differences(blocks: list[Block]) -> Iterator[str]:
+def _is_sweep(cells: pd.DataFrame, log: int, model: str) -> bool:
+    """A table that has the same items on several days is a sweep, not a run that went past midnight."""
+    rows = cells.loc[(cells["log"] == log) & (cells["model"] == model), ["task", "item", "date"]]
+    return bool(rows.duplicated(["task", "item"]).sum() > rows.duplicated().sum())
+
+
+def confounded_factors(cells: pd.DataFrame, logs: Sequence[Log]) -> Iterator[str]:
     """Days are compared only at one level of every factor, which would otherwise leave a log out in silence."""
-    series: dict[tuple[str, str], list[Block]] = {}
-    for block in blocks:
-        series.setdefault((block.model, block.task), []).append(block)
-    for (model, _), logs in series.items():
-        rows = [row for block in logs for row in block.rows]
-        dates = {row["date"] for row in rows}
-        for name in FACTORS:
-            first = [row["date"] for row in rows if row[name] == rows[0][name]]
-            if set(first) != dates:
+    for name in varying(cells, factors_of(cells))[1:]:
+        for (model, _), rows in _distinct(cells, name).groupby(["model", "task"], sort=False):
+            first = rows[name] == rows[name].iloc[0]
+            if missed := set(rows["date"]) - set(rows.loc[first, "date"]):
                 yield (
                     f"WARNING: `{name}` changes with the date for {model}. Daily scores hold it at its first level, "
-                    f"and so leave out {_spelled(dates - set(first))}."
+                    f"and so leave out {_spelled(missed)}."
                 )
-            elif len(first) < len(rows) and not logs[0].log.is_table and name not in ("repeat", "wording"):
+            elif not first.all() and logs[rows["log"].iloc[0]].tasks and name not in ("repeat", "wording"):
                 yield f"The logs of {model} differ in `{name}`. All are kept; daily scores use the first level."

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from datedrift_core.errors import InputError
+from datedrift_core.prompts import ChatTemplate
 from datedrift_core.store.importers.lm_eval_samples import read_samples
-from datedrift_core.store.importers.log import Choices, Log, settings_that_matter, shorten
+from datedrift_core.store.importers.log import Choices, Log, TaskLog, settings_that_matter, shorten
 from datedrift_core.tables import read_text
 
 _STAMP = r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?"
@@ -28,19 +29,22 @@ def samples_of(results: Path) -> list[Path]:
     return sorted(results.parent.glob(f"samples_*_{named['stamp']}.jsonl*")) if named else []
 
 
-def read_lm_eval(files: Sequence[Path], choices: Choices) -> Log:
-    """`files` are the samples of one run."""
-    summary = results_of(files[0])
-    log = Log(summary or files[0])
+def read_lm_eval(summary: Path | None, files: Sequence[Path], choices: Choices) -> Log:
+    """`summary` is the results file of one run, and `files` are its samples."""
+    log = Log(summary or files[0], choices)
     results = json.loads(read_text(summary)) if summary else {}
     config = results.get("config") or {}
     arguments = config.get("model_args") or {}
     if isinstance(arguments, str):
         arguments = dict(pair.strip().partition("=")[::2] for pair in arguments.split(",") if pair.strip())
-    model = choices.model or results.get("model_name") or arguments.get("pretrained") or arguments.get("model")
-    if not model:
-        model = config.get("model") or files[0].resolve().parent.name.replace("__", "/")
-        log.note(f'No results file names the model of {files[0].name}, so it is "{model}". --model names it.')
+    log.model = choices.model or results.get("model_name") or arguments.get("pretrained") or arguments.get("model", "")
+    if not log.model:
+        log.model = config.get("model") or log.path.resolve().parent.name.replace("__", "/")
+        log.note(f'No results file names the model of {log.path.name}, so it is "{log.model}". --model names it.')
+    log.written = stamp[0][:10] if (stamp := re.search(_STAMP, log.path.name)) else ""
+    if (source := results.get("chat_template")) and isinstance(source, str):
+        variables = given if isinstance(given := arguments.get("chat_template_args"), dict) else {}
+        log.template = ChatTemplate(source, {"bos_token": "<s>", "eos_token": "</s>", **variables}, str(log.path))
     # The same setting is text in one version's log and a number in another's.
     weights = {name: str(value) for name, value in settings_that_matter(arguments).items()}
     weights |= settings_that_matter({"model_sha": config.get("model_sha") or None})
@@ -52,36 +56,32 @@ def read_lm_eval(files: Sequence[Path], choices: Choices) -> Log:
         settings = results.get("configs", {}).get(name, {})
         group = _pooled_group(name, results)
         task = choices.task or group or name
-        cells, key = read_samples(path, task, settings, choices, log)
+        cells, key = read_samples(path, task, settings, log)
         if not cells:
             continue
         _compare(cells, name, key, results, log)
-        common = {
-            "model": model,
-            "task": task,
-            "logged_task": name,
-            "dtype": dtype,
-            **_factors(name, settings, results),
-        }
+        common = {"logged_task": name, "dtype": dtype, **_factors(name, settings, results)}
         if group or (choices.task and len(files) > 1):
             subject = name.removeprefix(f"{task}_")
             cells = [cell | {"item": f"{subject}/{cell['item']}", "subject": subject} for cell in cells]
-        log.rows += [common | cell for cell in cells]
-        log.setups.setdefault(task, weights | settings_that_matter(settings.get("generation_kwargs")))
-        if log.scorings.setdefault(task, key) != key:
+        setup = weights | settings_that_matter(settings.get("generation_kwargs"))
+        part = log.tasks.setdefault(task, TaskLog(setup, key))
+        part.rows += [common | cell for cell in cells]
+        if part.scoring != key:
             raise InputError(
-                f'{path}: the parts of {task} are scored by "{key}" and by "{log.scorings[task]}", which cannot be '
+                f'{path}: the parts of {task} are scored by "{key}" and by "{part.scoring}", which cannot be '
                 "pooled. Choose one with --metric and --filter."
             )
-    if missing := [name for name in results.get("configs", ()) if name not in imported]:
+    if not files:
+        log.note(f"{summary} has only totals, so it is left out. Run lm-evaluation-harness with --log_samples.")
+    elif missing := [name for name in results.get("configs", ()) if name not in imported]:
         log.note(f"{log.path.name} also lists {shorten(missing)}, whose samples are not in this run.")
     return log
 
 
 def _leaves(name: str, tree: dict[str, list[str]]) -> list[str]:
-    return (
-        [leaf for child in tree[name] if child != name for leaf in _leaves(child, tree)] if tree.get(name) else [name]
-    )
+    children = [child for child in tree.get(name) or () if child != name]
+    return [leaf for child in children for leaf in _leaves(child, tree)] or [name]
 
 
 def _pooled_group(name: str, results: dict[str, Any]) -> str | None:
@@ -90,17 +90,10 @@ def _pooled_group(name: str, results: dict[str, Any]) -> str | None:
     groups = {group: _leaves(group, tree) for group in tree if group != name}
     for group in sorted((group for group in groups if name in groups[group]), key=lambda group: -len(groups[group])):
         sizes = {leaf: results.get("n-samples", {}).get(leaf, {}).get("effective", 0) for leaf in groups[group]}
-        means = {
-            key: mean
-            for key, mean in reported.get(group, {}).items()
-            if "," in key and "_stderr" not in key and isinstance(mean, int | float)
-        }
+        means = {key: mean for key, mean in reported.get(group, {}).items() if "," in key and "_stderr" not in key}
+        means = {key: mean * sum(sizes.values()) for key, mean in means.items() if isinstance(mean, int | float)}
         totals = {key: sum(n * reported.get(leaf, {}).get(key, math.nan) for leaf, n in sizes.items()) for key in means}
-        if (
-            means
-            and all(sizes.values())
-            and all(math.isclose(totals[k], means[k] * sum(sizes.values())) for k in means)
-        ):
+        if means and all(sizes.values()) and all(math.isclose(totals[key], means[key]) for key in means):
             return str(group)
     return None
 

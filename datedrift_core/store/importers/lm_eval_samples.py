@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from datedrift_core.errors import InputError
 from datedrift_core.keys import digest
 from datedrift_core.store.importers.likelihoods import Scored, option_results
-from datedrift_core.store.importers.log import Choices, Log, choose
+from datedrift_core.store.importers.log import Log, shares_first
 from datedrift_core.store.importers.prompt_date import dated
 from datedrift_core.tables.limits import MAX_BYTES
 from datedrift_core.tasks.item import Item
@@ -20,26 +21,28 @@ Sample = dict[str, Any]
 
 _NOT_METRICS = ("doc_id", "doc", "target", "arguments", "resps", "filtered_resps")
 _QUESTIONS = ("question", "Question", "problem", "query", "goal", "sentence", "prompt", "input", "text")
-#: Between 0 and 1 for one item, but no score: lower is better, or the answers were not judged.
-_NOT_SCORES = ("perplexity", "brier", "bits_per_byte", "bypass")
+#: A number for each item, but no score: lower is better, or the answers were not judged.
+_NOT_SCORES = ("perplexity", "brier", "bits_per_byte", "bypass", "likelihood")
 
 
-def read_samples(path: Path, task: str, config: dict[str, Any], choices: Choices, log: Log) -> tuple[list[Sample], str]:
+def read_samples(path: Path, task: str, config: dict[str, Any], log: Log) -> tuple[list[Sample], str]:
     """The cells of one filter and one metric, and the key under which the harness reports their mean."""
     by_filter = _by_filter(path, config, log)
     if not by_filter:
         raise InputError(f"{path} has no samples. Run the harness again with --log_samples.")
-    filter_name = choose(list(by_filter), choices.filters, "filter", task, log)
+    filter_name = log.choose("filter", list(by_filter), task)
     samples = list(by_filter[filter_name].values())
     names = samples[0].get("metrics") or [name for name in samples[0] if name not in _NOT_METRICS]
-    usable = [name for name in names if all(_is_score(name, sample.get(name)) for sample in samples)]
-    usable += ["bleu"] if "bleu" in names and all(isinstance(each.get("bleu"), list) for each in samples) else []
+    values: dict[str, list[Any]] = {name: [sample.get(name) for sample in samples] for name in names}
+    scores = {name: column for name, column in values.items() if all(_is_score(name, value) for value in column)}
+    translated = "bleu" in values and all(isinstance(value, list) for value in values["bleu"])
+    usable = shares_first(scores | ({"bleu": []} if translated else {}))
     if not usable:
-        log.note(f"{task} is left out: none of its metrics ({', '.join(names)}) scores each item from 0 to 1.")
+        log.note(f"{task} is left out: none of its metrics ({', '.join(names)}) gives each item a score.")
         return [], ""
-    metric = choose(usable, choices.metrics, "metric", task, log)
-    if names[0] not in usable and metric not in choices.metrics:
-        log.note(f'{task} is scored by "{metric}", since "{names[0]}" does not score every item from 0 to 1.')
+    metric = log.choose("metric", usable, task)
+    if names[0] not in usable and metric not in log.choices.metrics:
+        log.note(f'{task} is scored by "{metric}", since "{names[0]}" does not give every item a score.')
     cells = [sample["cell"] for sample in samples]
     if isinstance(samples[0][metric], list):
         results = _translations([sample[metric] for sample in samples])
@@ -51,7 +54,7 @@ def read_samples(path: Path, task: str, config: dict[str, Any], choices: Choices
 
 
 def _is_score(name: str, value: Any) -> bool:
-    return isinstance(value, int | float) and 0 <= value <= 1 and not any(word in name for word in _NOT_SCORES)
+    return isinstance(value, int | float) and math.isfinite(value) and not any(word in name for word in _NOT_SCORES)
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:

@@ -4,14 +4,12 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from datedrift_core.dates import parse_date
+from datedrift_core.dates import Order, parse_date
 from datedrift_core.errors import InputError
 from datedrift_core.keys import digest
-from datedrift_core.prompts.spelling import constant_pattern
 from datedrift_core.prompts.statements import CLOCKS, MARKUP, find_statements
 from datedrift_core.store.importers.log import Log
 
@@ -25,7 +23,7 @@ _YEAR = re.compile(r"[12]\d{3}")
 
 def dated(prompt: Any, question: Any, log: Log) -> dict[str, str | None]:
     """A cell's `date` and `prompt_print`. `prompt` is text or messages; `question` is any data that the item holds."""
-    system, rest = _split(prompt)
+    system, rest, rendered = _split(prompt)
     stated = [value for value, _ in _statements(system)] if _YEAR.search(system) else []
     asked = [text.strip() for text in _strings(question) if _YEAR.search(text)]
     # Outside the system prompt, "Today is 3 May 1999. What ...?" may be a worked example, which is not in `question`.
@@ -37,24 +35,25 @@ def dated(prompt: Any, question: Any, log: Log) -> dict[str, str | None]:
     whole, days = f"{system}\0{rest}", []
     for value in stated:
         whole = whole.replace(value, "\0")
-        if day := _read(value):
+        if day := _read(value, log.choices.date_order):
             days.append(day)
         else:
             log.note(f'{log.path.name}: the prompts state "{value}", which is not plainly one day; it is not used.')
     if len(set(days)) > 1:
         log.note(f"WARNING: prompts in {log.path.name} state two current dates at once. The later line's is used.")
+    log.days.add(days[-1] if days else "none" if rendered and not stated else "unknown")
     # Only the date that is used may differ between two prompts that count as the same.
     return {"date": days[-1] if days else None, "prompt_print": digest(whole, sorted(set(days) - set(days[-1:])))}
 
 
-def _split(prompt: Any) -> tuple[str, str]:
-    """The system prompt, and the rest."""
+def _split(prompt: Any) -> tuple[str, str, bool]:
+    """The system prompt, the rest, and whether they are the model's whole input and not messages."""
     if isinstance(prompt, list) and len(prompt) == 1 and isinstance(prompt[0], str):
         prompt = prompt[0]
     if isinstance(prompt, str) and re.match(r'\s*\[\s*\{\s*"(?:role|content)"', prompt):
         with suppress(ValueError, RecursionError):
             prompt = json.loads(prompt)  # as lm-evaluation-harness logs what it sends to an API
-    if isinstance(prompt, list) and all(isinstance(message, dict) for message in prompt):
+    if messages := isinstance(prompt, list) and all(isinstance(message, dict) for message in prompt):
         turns = [(turn.get("role") in ("system", "developer"), text_of(turn.get("content"))) for turn in prompt]
         system, rest = ("\n".join(text for first, text in turns if first == side) for side in (True, False))
     else:
@@ -62,7 +61,7 @@ def _split(prompt: Any) -> tuple[str, str]:
         cut = turn.start() if (turn := _USER_TURN.search(text)) else 0
         system, rest = text[:cut], text[cut:]
     cut = examples.start() if (examples := _EXAMPLES.search(system)) else len(system)
-    return system[:cut], system[cut:] + rest
+    return system[:cut], system[cut:] + rest, not messages
 
 
 def text_of(content: Any) -> str:
@@ -88,14 +87,7 @@ def _statements(text: str) -> list[tuple[str, str]]:
 
 
 @lru_cache(maxsize=1024)
-def _read(value: str) -> str | None:
-    value = re.sub(r"(?:T|,? | at )\d\d?:\d\d.*", "", value)
-    value = re.sub(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? (?:the )?|(?<= )of ", "", value, flags=re.I)
-    value = re.sub(r" ?[日일]", "", re.sub(r" ?[年년月월] ?", "-", value))
+def _read(value: str, order: Order | None) -> str | None:
     with suppress(InputError):
-        return parse_date(value).isoformat()
-    # 25/03/2024 can be read in only one way.
-    pattern = (constant_pattern(value) or "").replace("%-", "%")
-    with suppress(ValueError):
-        return datetime.strptime(value, pattern).date().isoformat() if "%d" in pattern else None
+        return parse_date(value, order).isoformat()
     return None

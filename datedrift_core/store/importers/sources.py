@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from datedrift_core.errors import InputError
@@ -22,21 +22,38 @@ _BEGINNINGS = {
 
 
 def import_logs(paths: Sequence[Path], out: Path, choices: Choices | None = None) -> Run:
-    """Every warning is in the run's `notes`, so that its reports show them too."""
-    choices, logs, notes = choices or Choices(), list[Log](), list[str]()
+    """Write a run from logs and tables. Every warning is in the run's `notes`, so that its reports show them too."""
+    logs = list(read_logs([Path(path) for path in paths], choices or Choices()))
+    notes = list(dict.fromkeys(note for log in logs for note in log.notes))
+    logs = [log for log in logs if log.tasks or (log.cells is not None and len(log.cells))]
+    if not logs:
+        raise InputError(" ".join([f"{paths[0]} holds no scored items to import.", *notes]))
+    cells, items, warnings = combine(logs)
+    write_run(out, cells, name=Path(out).resolve().name, items=items, notes=[*warnings, *notes])
+    del cells, logs  # so that memory never holds the cells twice
+    return load_run(out)
+
+
+def read_logs(paths: Sequence[Path], choices: Choices) -> Iterator[Log]:
     seen: dict[tuple[bytes, ...], Path] = {}
     for kind, files in _runs(paths):
+        summary, samples = (results_of(files[0]), files) if kind in ("samples", "table") else (files[0], [])
         # A rerun may repeat its samples to the byte. Only a header or a results file, with its time, proves a copy.
-        summary = files[0] if kind == "inspect" else results_of(files[0])
         if summary and (first := seen.setdefault(tuple(map(_checksum, [summary, *files])), files[0])) != files[0]:
-            notes.append(f"{files[0]} is a copy of {first}, and is read once.")
+            yield Log(files[0], notes=[f"{files[0]} is a copy of {first}, and is read once."])
+        elif kind == "table":
+            yield read_tidy(files[0], choices)
         else:
-            logs.append(_read(kind, files, choices))
-    notes = list(dict.fromkeys([*(note for log in logs for note in log.notes), *notes]))
-    if not any(log.rows for log in logs):
-        raise InputError(" ".join([f"{paths[0]} holds no scored items to import.", *notes]))
-    cells, items, warnings = combine([log for log in logs if log.rows])
-    return load_run(write_run(out, cells, name=out.resolve().name, items=items, notes=[*warnings, *notes]))
+            try:
+                yield read_inspect(files[0], choices) if kind == "inspect" else read_lm_eval(summary, samples, choices)
+            except InputError:
+                raise
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+                harness = "Inspect" if kind == "inspect" else "lm-evaluation-harness"
+                raise InputError(
+                    f"{summary or files[0]} is not a whole log as {harness} writes it ({error!r:.80}). "
+                    "Copy it again, or import its scores as a table."
+                ) from None
 
 
 def _checksum(path: Path) -> bytes:
@@ -54,55 +71,26 @@ def _kind(path: Path) -> str:
     return next((kind for kind, pattern in _BEGINNINGS.items() if re.match(pattern, head)), "table")
 
 
-def _files(path: Path) -> Iterator[tuple[str, Path]]:
+def _files(path: Path) -> list[Path]:
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a log, a folder of logs or a table.")
-    if path.is_dir():
-        named = (each for each in sorted(path.rglob("*")) if re.search(r"^[^.].*\.(eval|jsonl?|jsonl\.gz)$", each.name))
-        found = [(kind, each) for each in named if each.is_file() and (kind := _kind(each)) != "table"]
-        if not found:
-            raise InputError(
-                f"{path} holds no samples_*.jsonl or .eval files. Run lm-evaluation-harness with --log_samples, or "
-                "name each table's file."
-            )
-        yield from found
-    else:
-        yield _kind(path), path
+    if not path.is_dir():
+        return [path]
+    named = (each for each in sorted(path.rglob("*")) if re.search(r"^[^.].*\.(eval|jsonl?|jsonl\.gz)$", each.name))
+    if found := [each for each in named if each.is_file() and _kind(each) != "table"]:
+        return found
+    raise InputError(
+        f"{path} holds no samples_*.jsonl or .eval files. Run lm-evaluation-harness with --log_samples, or name each "
+        "table's file."
+    )
 
 
 def _runs(paths: Sequence[Path]) -> list[tuple[str, list[Path]]]:
-    """The files of each run, once, however many of the paths lead to them."""
+    """The kind and the files of each run, once, however many of the paths lead to them."""
     runs: dict[tuple[Path, str], tuple[str, dict[Path, Path]]] = {}
-    for given in paths:
-        for kind, path in _files(given):
-            files = samples_of(path) if kind == "results" else [path]
-            if not files:
-                if path == given:
-                    raise InputError(f"{path} has only totals. Run lm-evaluation-harness with --log_samples.")
-                runs[path, ""] = kind, {path: path}
-            for file in files:
-                named = SAMPLES.fullmatch(file.name)
-                run = (file.parent.resolve(), named["stamp"]) if named else (file.resolve(), "")
-                runs.setdefault(run, ("samples" if named else kind, {}))[1].setdefault(file.resolve(), file)
+    for path in (path for given in paths for path in _files(given)):
+        for file in (_kind(path) == "results" and samples_of(path)) or [path]:
+            named = SAMPLES.fullmatch(file.name)
+            run = (file.parent.resolve(), named["stamp"]) if named else (file.resolve(), "")
+            runs.setdefault(run, (_kind(file), {}))[1].setdefault(file.resolve(), file)
     return [(kind, list(files.values())) for kind, files in runs.values()]
-
-
-def _read(kind: str, files: list[Path], choices: Choices) -> Log:
-    if kind == "table":
-        return read_tidy(files[0], choices)
-    if kind == "results":
-        return Log(files[0], notes=[f"{files[0]} has no samples files beside it, so its run is left out."])
-    readers: dict[str, tuple[str, Callable[[], Log]]] = {
-        "samples": ("lm-evaluation-harness", lambda: read_lm_eval(files, choices)),
-        "inspect": ("Inspect", lambda: read_inspect(files[0], choices)),
-    }
-    harness, read = readers[kind]
-    try:
-        return read()
-    except InputError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(
-            f"{results_of(files[0]) or files[0]} is not a whole log as {harness} writes it ({error!r:.80}). "
-            "Copy it again, or import its scores as a table."
-        ) from None

@@ -1,22 +1,25 @@
 """Any table with a row for each item and setting, datedrift's own export among them."""
 
-import math
 import re
 import unicodedata
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from datedrift_core.columns import CONTEXT, FACTORS, IDENTITY, RESULTS
-from datedrift_core.dates import parse_date
+import numpy as np
+import pandas as pd
+
+from datedrift_core.columns import CONTEXT, IDENTITY, LOG_PROBS, RESULTS
 from datedrift_core.errors import InputError, suggest
+from datedrift_core.store.importers.large_export import MARKS, read_large_export
 from datedrift_core.store.importers.log import Choices, Log, shorten
 from datedrift_core.store.importers.prompt_date import dated
-from datedrift_core.tables import Table, as_text, is_blank, read_table
-from datedrift_core.tasks.item import KindName
+from datedrift_core.store.importers.values import BadValueError, read_column
+from datedrift_core.store.table import varying, with_defaults
+from datedrift_core.tables import Table, as_text, read_table
 
-_PARTS = (*IDENTITY, *CONTEXT, *RESULTS, "question", "prompt")
+_PARTS = (*IDENTITY, *CONTEXT, *RESULTS, "order_per_item", "question", "prompt")
 _ALIASES = {
     "item": ("item_id", "question_id", "doc_id", "sample_id", "example_id", "id"),
     "score": ("correct", "is_correct", "acc", "accuracy", "exact_match", "passed"),
@@ -30,71 +33,60 @@ _ALIASES = {
 }
 #: Words that other people's tables use for other things. They are read from an export, or when --columns says so.
 _OURS_ONLY = ("status", "measured", "kind", "channel", "date_via", "metadata", "reasoning")
-_TRUTHS = dict.fromkeys(("true", "yes", "correct", "pass", "c"), 1.0)
-_TRUTHS |= dict.fromkeys(("false", "no", "incorrect", "wrong", "fail", "i"), 0.0)
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>")
-_GUARD = re.compile(r"\A'(?=\s*[=+\-@]|[\t\r\n])")
 
 
 def read_tidy(path: Path, choices: Choices) -> Log:
-    known = [*_PARTS, *(alias for aliases in _ALIASES.values() for alias in aliases), *choices.columns.values()]
-    table, log = read_table(path, expect=known), Log(path, is_table=True)
-    ours = all(name in table.header for name in ("date_via", "letter_mass", "measured"))
-    columns, factors = _columns(table, choices, ours), [_column(table, name) for name in choices.factors]
-    # An export in CSV has an apostrophe before text that a spreadsheet would run.
-    guarded = ours and bool(table.delimiter)
-    readers = {part: cache(_reader(part)) for part in columns}
-    fixed = {part: name for part, name in (("model", choices.model), ("task", choices.task)) if name}
-    unused = [name for name in table.header if name and name not in (*columns.values(), *factors)]
-    first_rows: dict[tuple[Any, ...], Any] = {}
-    for row in table.rows:
-        cell = {"model": Path(path.name.removesuffix(".gz")).stem, "task": "task"}
-        for part, column in columns.items():
-            value = row.values[column]
-            text = value if isinstance(value, str) and (ours or part == "output") else _text(value)
-            try:
-                cell[part] = readers[part](_GUARD.sub("", text) if guarded else text)
-            except ValueError as error:
-                raise InputError(f'{table.where(row)}, column "{column}": {error}') from None
-        if cell["score"] is None:
-            continue
-        cell |= {"logged_task": cell["task"], **fixed}
-        if factors:
-            cell["metadata"] = ", ".join(f"{name}={as_text(row.values[name])}" for name in factors)
-        if "prompt" in columns:
-            _take_date(cell, dated(row.values[columns["prompt"]], cell.get("question"), log)["date"], log)
-        first = first_rows.setdefault(tuple(cell.get(part) for part in (*IDENTITY, "device")), row)
-        if first is not row:
-            differing = [name for name in unused if as_text(first.values[name]) != as_text(row.values[name])]
-            remedy = f"If they differ in a factor ({shorten(differing)}), name it with --factor" if differing else ""
-            raise InputError(
-                f'{table.where(row)} has the same item ("{cell["item"]}"), model, task, date and factors as '
-                f"{first.place}. {remedy or 'Remove one'}, or number the tries in a `repeat` column."
-            )
-        log.rows.append(cell)
-    if unscored := len(table.rows) - len(log.rows):
-        log.note(f"WARNING: {unscored:,} of {len(table.rows):,} rows in {path.name} have no score, and are left out.")
-    for part in ("model", "task", "wording"):
-        _note_look_alikes({cell.get(part) or "" for cell in log.rows}, part, log)
+    table, raw = _read(path, choices)
+    log, ours = Log(path, choices), set(table.header) >= MARKS
+    columns, own = _columns(table, log, ours)
+    unused = [name for name in raw if name not in columns.values() and not (ours and name == "day")]
+    cells = pd.DataFrame(index=raw.index)
+    for part, column in columns.items():
+        try:
+            if part != "prompt":
+                cells[part] = read_column(raw[column], part, choices.date_order, ours, table.delimiter)
+        except BadValueError as error:
+            raise InputError(f'{path}, {_place(table, error.row)}, column "{column}": {error}') from None
+    if "prompt" in columns:
+        cells["date"] = list(_prompt_dates(raw[columns["prompt"]], cells, log))
+    raw = raw[unused]
+    for part, name in (("model", Path(path.name.removesuffix(".gz")).stem), ("task", "task")):
+        cells[part] = cells[part] if part in cells else pd.Series(name, cells.index, "category")
+    cells["logged_task"] = cells["task"]
+    for part, given in (("model", choices.model), ("task", choices.task)):
+        cells[part] = pd.Series(given, cells.index, "category") if given else cells[part]
+    if (unscored := cells["score"].isna()).any():
+        log.note(f"WARNING: {unscored.sum():,} of {len(cells):,} rows in {path.name} have no score, and are left out.")
+        cells = cells[~unscored]
+    log.cells = with_defaults(cells, own, "other").set_axis(cells.index)
+    log.cells.attrs["own_factors"] = own
+    _refuse_duplicates(log.cells, own, table, raw)
+    for part in ("model", "task", "wording", *own):
+        _note_look_alikes(log.cells[part], log)
     if unused:
         log.note(f"Columns of {path.name} that are not used: {', '.join(unused)}. --columns and --factor take them in.")
     return log
 
 
-def _note_look_alikes(names: set[str], part: str, log: Log) -> None:
-    """A slip of the keyboard would split one model's items between two."""
-    seen: dict[str, str] = {}
-    for name in sorted(names):
-        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if first != name:
-            log.note(f"WARNING: {log.path.name} has the {part}s {first!r} and {name!r}, which are kept apart.")
+def _read(path: Path, choices: Choices) -> tuple[Table, pd.DataFrame]:
+    """The table, for its names and places, and its values. A nested value is a column such as `doc.id`."""
+    if (raw := read_large_export(path)) is not None:
+        return Table(path, tuple(raw), (), "," if path.suffix.lower() == ".csv" else ""), raw
+    known = [*_PARTS, *(alias for aliases in _ALIASES.values() for alias in aliases), *choices.columns.values()]
+    table = read_table(path, expect=known)
+    raw = pd.DataFrame(
+        [dict(_flat(row.values)) for row in table.rows], dtype=object, columns=None if table.rows else table.header
+    )
+    return replace(table, header=tuple(raw)), raw
 
 
-def _take_date(cell: dict[str, Any], stated: str | None, log: Log) -> None:
-    del cell["prompt"]
-    cell["date"] = cell.get("date") or stated
-    if stated and stated != cell["date"]:
-        log.note(f"WARNING: prompts in {log.path.name} state another day than its date column, which is the one used.")
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        yield from _flat(value, f"{prefix}{name}.") if isinstance(value, dict) else [(f"{prefix}{name}", value)]
+
+
+def _place(table: Table, row: int) -> str:
+    return table.rows[row].place if table.rows else f"row {row + 1 + bool(table.delimiter)}"
 
 
 def _column(table: Table, name: str) -> str:
@@ -103,67 +95,66 @@ def _column(table: Table, name: str) -> str:
     raise InputError(f'{table.path} has no column "{name}". {suggest(name, table.header)}')
 
 
-def _columns(table: Table, choices: Choices, ours: bool) -> dict[str, str]:
+def _columns(table: Table, log: Log, ours: bool) -> tuple[dict[str, str], list[str]]:
+    """The table's name for each column of the run, and which of those are the user's own factors."""
+    choices, header = log.choices, table.header
     for part in choices.columns:
         if part not in _PARTS:
             raise InputError(f'--columns: "{part}" is not a column of a run. {suggest(part, _PARTS)}')
     columns = {part: _column(table, name) for part, name in choices.columns.items()}
     if choices.metrics:
         columns.setdefault("score", table.column(*choices.metrics) or _column(table, choices.metrics[0]))
-    taken = {*columns.values(), *(_column(table, name) for name in choices.factors)}
-    for part in _PARTS:
+    factors, own = [_column(table, name) for name in choices.factors], []
+    if ours and "order_per_item" in header and (last := header[header.index("order_per_item") + 1 :]):
+        factors += last
+        log.note(f"The last columns of {table.path.name} are read as factors: {', '.join(last)}.")
+    for column in dict.fromkeys(factors):
+        # A factor's name must serve in a formula, and be free.
+        name = re.sub(r"\W+", "_", column).strip("_")
+        while not name.isidentifier() or name in (*_PARTS, *columns, LOG_PROBS, "day", "log", "options"):
+            name = f"own_{name}"
+        columns[name] = column
+        own.append(name)
+    taken = set(columns.values())
+    for part in (*_PARTS, *(name for name in header if ours and re.fullmatch("logprob_[A-Z]", name))):
         found = table.column(part, *_ALIASES.get(part, ()))
         if found and found not in taken and (ours or part not in _OURS_ONLY):
             columns.setdefault(part, found)
     for part in ("item", "score"):
         if part not in columns:
             raise InputError(
-                f'{table.path} has no column "{part}" among {", ".join(table.header)}. Add --columns {part}=COLUMN.'
+                f'{table.path} has no column "{part}" among {", ".join(header)}. Add --columns {part}=COLUMN.'
             )
-    return columns
+    return columns, own
 
 
-def _text(value: Any) -> str:
-    return " ".join(map(str, value)) if isinstance(value, list) else as_text(value)
+def _prompt_dates(prompts: pd.Series, cells: pd.DataFrame, log: Log) -> Iterator[str | None]:
+    known = cells.reindex(columns=["date", "question"]).astype(object).replace({np.nan: None})
+    for prompt, day, question in zip(prompts, known["date"], known["question"], strict=True):
+        stated = dated(prompt, question, log)["date"]
+        if day and stated and stated != day:
+            log.note(f"WARNING: prompts in {log.path.name} state another day than its date column, which is used.")
+        yield day or stated
 
 
-def _reader(part: str) -> Callable[[str], Any]:
-    """From a cell's text to its value, None where it has none."""
-    holds = (
-        {bool: "bool", int: "Int64", str: "str"}[type(FACTORS[part])] if part in FACTORS else RESULTS.get(part, "str")
-    )
-
-    def read(text: str) -> Any:
-        if part in ("model", "task", "item") and is_blank(text):
-            raise ValueError(f"it is empty. Every row needs its {part}.")
-        if part == "kind" and text not in (kinds := (*get_args(KindName), "other")):
-            raise ValueError(f'"{text}" is not a kind of task. {suggest(text, kinds)}')
-        if holds == "str" and part != "date":
-            return text or None
-        if text.strip().lower() in _MISSING:
-            return None
-        if part == "date":
-            return parse_date(re.sub(r"[T ]\d\d?:\d\d.*|(?<=^\d{8})\.0$", "", text)).isoformat()
-        if holds == "object":
-            return [int(count) for count in text.split()]
-        return _number(text.strip(), part, holds)
-
-    return read
+def _refuse_duplicates(cells: pd.DataFrame, own: list[str], table: Table, unused: pd.DataFrame) -> None:
+    keys = cells[varying(cells, [*IDENTITY, *own, "device"])]
+    if (again := keys.duplicated()).any():
+        row = again.idxmax()
+        first = keys.loc[:row].duplicated(keep="last").idxmax()
+        differing = [name for name in unused if as_text(unused.at[first, name]) != as_text(unused.at[row, name])]
+        remedy = (
+            f"If they differ in a factor ({shorten(differing)}), name it with --factor" if differing else "Remove one"
+        )
+        raise InputError(
+            f'{table.path}, {_place(table, row)} has the same item ("{cells.at[row, "item"]}"), model, task, date and '
+            f"factors as {_place(table, first)}. {remedy}, or number the tries in a `repeat` column."
+        )
 
 
-def _number(text: str, part: str, holds: str) -> float | int | bool:
-    plain = text.lower().replace("−", "-").removesuffix("%").strip()
-    try:
-        # No number here reaches a thousand with a separator, so a comma is a decimal one.
-        number = _TRUTHS[plain] if plain in _TRUTHS else float(plain.replace(",", ".") if holds == "float64" else plain)
-    except ValueError:
-        number = math.nan
-    number /= 100 if text.endswith("%") else 1
-    if holds == "Int64":
-        if not number.is_integer() or abs(number) >= 2**63:
-            raise ValueError(f'"{text}" is not a whole number. If the column is not the {part}, name it with --factor.')
-        return int(plain) if plain.isdecimal() else int(number)
-    most = 1 if part == "score" else 1.001  # probabilities that were summed in low precision
-    if math.isnan(number) or (part != "log_odds" and not 0 <= number <= most):
-        raise ValueError(f'"{text}" is not a number from 0 to 1, or true or false. Divide percentages by 100.')
-    return number if holds == "float64" else bool(number)
+def _note_look_alikes(labels: pd.Series, log: Log) -> None:
+    """A slip of the keyboard would split one model's items between two."""
+    seen: dict[str, str] = {}
+    for name in sorted(labels.cat.categories):
+        if (first := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+            log.note(f"WARNING: {log.path.name} has the {labels.name}s {first!r} and {name!r}, which are kept apart.")

@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from inspect_logs import make_log
 
 from datedrift_core.errors import InputError
 from datedrift_core.store.importers import Choices, import_logs
@@ -47,6 +48,39 @@ def test_one_of_several_values_in_a_json_log(tmp_path):
     (tmp_path / "log.json").write_text(json.dumps(HEADER | {"samples": [sample(1, {"a": 0, "b": 1, "words": 70})]}))
     run = import_logs([tmp_path / "log.json"], tmp_path / "run", Choices(metrics=["match/b"]))
     assert run.cells[["task", "score"]].to_numpy().tolist() == [["sums", 1]]
+
+
+def test_a_judges_scale(tmp_path):
+    run = import_logs([archive(tmp_path, [sample(1, 5), sample(2, "3")])], tmp_path / "run")
+    assert run.cells["score"].tolist() == [5, 3]
+
+
+def test_a_date_in_the_pool_of_messages_or_the_generate_config_makes_one_model(tmp_path):
+    system = [{"role": "system", "content": "attachment://x"}, {"role": "user", "content": "Question 1"}]
+    pooled = {
+        "events": [{"event": "model", "input": [], "input_refs": [[1, 3]]}],
+        "events_data": {"messages": [{"role": "system", "content": "Current date: 1999-01-01"}, *system]},
+        "attachments": {"x": "Current date: 2024-03-05"},
+    }
+    configured = HEADER | {"plan": {"config": {"system_message": "Current date: 2024-03-06"}}}
+    (tmp_path / "second.json").write_text(json.dumps(configured | {"samples": [sample(1, "I")]}))
+    paths = [archive(tmp_path, [sample(1, "C", **pooled)]), tmp_path / "second.json"]
+    assert import_logs(paths, tmp_path / "run").cells[["model", "wording", "date"]].to_numpy().tolist() == [
+        ["mock", "none", "2024-03-05"],
+        ["mock", "none", "2024-03-06"],
+    ]
+
+
+@pytest.mark.slow
+def test_logs_of_the_installed_inspect(cli, tmp_path):
+    pytest.importorskip("inspect_ai")
+    make_log(tmp_path / "logs" / "a", "2024-03-05")
+    make_log(tmp_path / "logs" / "b", "2024-03-06", "json")
+    cells = import_logs([tmp_path / "logs"], tmp_path / "run").cells
+    assert cells[["model", "wording", "date", "score"]].to_numpy().tolist() == [
+        ["mockllm/model", "none", day, score] for day in ("2024-03-05", "2024-03-06") for score in (1, 0)
+    ]
+    assert [cli("audit", tmp_path / "logs" / name, "--expect", "2024-03-05")[0] for name in "ab"] == [0, 1]
 
 
 def test_an_unfinished_log_with_a_retry_and_a_failure(tmp_path):

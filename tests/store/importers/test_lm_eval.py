@@ -12,6 +12,7 @@ from scipy.special import softmax
 
 from datedrift_core.analysis.scores import unit_scores
 from datedrift_core.analysis.selection import date_series
+from datedrift_core.auditing import audit, fails_gate
 from datedrift_core.errors import InputError
 from datedrift_core.store import load_run
 from datedrift_core.store.importers import Choices, import_logs
@@ -116,8 +117,9 @@ def test_a_group_is_not_pooled_unless_the_harness_pools_it(copy, imported):
     assert noted(run, "reports 0.9000")
 
 
-def test_two_days_make_a_series_and_a_warning(copy, imported):
-    run = imported(copy("a"), copy("b", ("05 Mar", "06 Mar")))
+def test_two_days_make_a_series_and_a_warning(copy, imported, tmp_path):
+    run = imported(copy("a"), copy("b", ("05 Mar", "06 Mar"), ('{"pretrained"', '{"tokenizer": "b", "pretrained"')))
+    assert "tokenizer" in json.loads(next((tmp_path / "b").glob("results*")).read_text())["config"]["model_args"]
     assert date_series(run.cells).groupby("date", observed=True).size().to_dict() == {
         "2024-03-05": 12,
         "2024-03-06": 12,
@@ -235,6 +237,36 @@ def test_the_public_logs(data_dir, imported):
     assert run.cells["date"].isna().all()
     assert (run.cells["score"] == 0).all()
     assert noted(run, "has 10 samples, where")
+
+
+CLOCK = ("Today Date: 05 Mar 2024\\n<|im_end|>\\n{%", "Today Date: {{ strftime_now('%d %b %Y') }}\\n<|im_end|>\\n{%")
+NO_TEMPLATE = ('"chat_template":', '"unused":')
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict", "failing"),
+    [
+        ([], "fixed", ["--expect=none"]),
+        ([CLOCK], "clock", ["--check", "--strict", "--expect=none"]),
+        ([("05 Mar 2024", "25 Dec 2026")], "fixed", ["--expect=2024-03-05", "--expect=none"]),  # the day of the run
+        ([("05 Mar 2024", "25 Dec 2026"), NO_TEMPLATE], "clock", ["--check", "--strict", "--expect=2024-03-05", "--expect=none"]),
+        ([("Today Date: 05 Mar 2024", "")], "none", ["--expect=2024-03-05"]),
+        ([("05 Mar 2024", "03/05/2024"), NO_TEMPLATE], "unknown", ["--strict", "--expect=2024-03-05", "--expect=none"]),
+    ],
+)  # fmt: skip
+def test_a_folder_of_logs_as_a_gate(copy, changes, verdict, failing):
+    result = audit(copy("a", *changes))
+    gates = {"--check": (True, False, None), "--strict": (False, True, None)}
+    gates |= {f"--expect={day}": (False, False, day) for day in ("2024-03-05", "none")}
+    failed = [flag for flag, (a, b, day) in gates.items() if fails_gate(result, check=a, strict=b, expect=day)]
+    assert (result.date, result.model, failed) == (verdict, "tiny", failing)
+
+
+def test_a_results_file_alone_is_judged_by_its_template(copy, cli):
+    for path in (folder := copy("a", CLOCK)).glob("samples*"):
+        path.unlink()
+    code, out, err = cli("audit", next(folder.glob("results*")), "--check")
+    assert (code, "test clock" in out, "fails the check" in err) == (1, True, True)
 
 
 @pytest.mark.slow

@@ -1,8 +1,10 @@
+import numpy as np
 import pandas as pd
 import pytest
 from simulate import simulate_cells
 
 from datedrift_core.store import load_run, write_run
+from datedrift_core.store.importers import large_export
 
 
 @pytest.fixture
@@ -15,18 +17,25 @@ def imported(cli, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", ["cells.csv", "cells.parquet"])
-def test_an_export_comes_back_as_it_was(cli, tmp_path, name):
+@pytest.mark.parametrize("name", ["cells.csv", "large.csv", "cells.parquet"])
+def test_an_export_comes_back_as_it_was(cli, tmp_path, monkeypatch, name):
+    if name == "large.csv":
+        monkeypatch.setattr(large_export, "LARGE_CSV_BYTES", 0)
     cells = simulate_cells(items=4, days=2, wording=["none", "=expert"], shots=[5, 0], date_via=["system", "none"])
     cells["output"] = pd.Series([" = 4\nNA ", "-1/2", "None", "'quoted'"] * (len(cells) // 4), dtype="str")
     cells["item"] = cells["item"].cat.rename_categories(["007", "NA", "1.50", "-x"])
     cells["bleu_stats"] = [[1, 2, 3]] * len(cells)
+    cells = cells.assign(margin=7.25, logprob_A=-0.1, logprob_B=np.resize([-np.inf, -1 / 3, np.nan], len(cells)))
+    cells = pd.concat([cells.assign(zone=zone) for zone in ("UTC", "", "+09:00")])
+    cells.attrs["own_factors"] = ["zone"]
     original = load_run(write_run(tmp_path / "original", cells, name="original"))
     assert cli("export", tmp_path / "original", "--out", tmp_path / name)[0] == 0
     assert cli("import", tmp_path / name, "--out", tmp_path / "again")[0] == 0
     again = load_run(tmp_path / "again")
     pd.testing.assert_frame_equal(again.cells, original.cells, check_exact=True)
-    assert again.notes == []
+    assert list(again.cells["zone"].cat.categories) == ["UTC", "", "+09:00"]
+    assert set(again.cells["logprob_B"].dropna()) == {-np.inf, -1 / 3}
+    assert again.notes == [f"The last columns of {name} are read as factors: zone."]
 
 
 def test_item_and_score_are_enough(imported):
@@ -50,11 +59,45 @@ def test_columns_and_extra_factors_can_be_named(imported):
     columns = ("--columns", "item=q", "--columns", "score=ok", "--columns", "date=when")
     assert "differ in a factor (heat), name it with --factor" in imported(text, *columns)
     cells = imported(text, *columns, "--factor", "heat", "--model", "mine", "--task", "quiz").cells
-    assert cells[["model", "task", "date", "metadata"]].to_numpy().tolist() == [
-        ["mine", "quiz", "2024-03-05", "heat=0"],
-        ["mine", "quiz", "2024-03-05", "heat=0.7"],
-        ["mine", "quiz", "2024-03-06", "heat=0"],
+    assert cells[["model", "task", "date", "heat"]].to_numpy().tolist() == [
+        ["mine", "quiz", "2024-03-05", "0"],
+        ["mine", "quiz", "2024-03-05", "0.7"],
+        ["mine", "quiz", "2024-03-06", "0"],
     ]
+
+
+def test_factors_stay_apart_and_scores_keep_their_scale(imported):
+    text = "item,score,time zone,order\na,5,UTC,shuffled\na,2,JST,shuffled\na,3.5,UTC,as is\n"
+    run = imported(text, "--factor", "time zone", "--factor", "order")
+    assert run.cells.attrs["own_factors"] == ["time_zone", "own_order"]
+    assert run.cells[["time_zone", "own_order", "score"]].to_numpy().tolist() == [
+        ["UTC", "shuffled", 5],
+        ["UTC", "as is", 3.5],
+        ["JST", "shuffled", 2],
+    ]
+    assert any("run from 2 to 5" in note for note in run.notes)
+
+
+def test_nested_columns_are_named_with_dots(cli, tmp_path):
+    rows = {"doc": [{"key": "a", "meta": {"lang": "de"}}, {"key": "b", "meta": {"lang": "fr"}}]}
+    pd.DataFrame(rows | {"metric": [{"acc": 1}, {"acc": 0}]}).to_parquet(tmp_path / "details.parquet")
+    flags = ["--columns", "item=doc.key", "--columns", "score=metric.acc", "--factor", "doc.meta.lang"]
+    assert cli("import", tmp_path / "details.parquet", "--out", tmp_path / "run", *flags)[0] == 0
+    cells = load_run(tmp_path / "run").cells
+    assert cells[["item", "score", "doc_meta_lang"]].to_numpy().tolist() == [["a", 1, "de"], ["b", 0, "fr"]]
+
+
+@pytest.mark.parametrize(
+    ("other", "flags", "first"),
+    [("14/03/2024", [], "2024-03-05"), ("3/14/2024", [], "2024-05-03"), ("05-Mar-25", ["--date-order", "dmy"], "2024-03-05")],
+)  # fmt: skip
+def test_another_row_or_a_flag_settles_the_order_of_a_date(imported, other, flags, first):
+    cells = imported(f"item,score,date\na,1,05/03/2024\na,0,{other}\n", *flags).cells
+    assert cells.loc[cells["score"] == 1, "date"].tolist() == [first]
+
+
+def test_a_label_in_two_normal_forms_is_one(imported):
+    assert imported("task,item,score\ncaf\u00e9,a,1\ncafe\u0301,b,0\n").cells["task"].tolist() == ["caf\u00e9"] * 2
 
 
 def test_dates_come_from_a_prompt_column(imported):
@@ -71,10 +114,11 @@ def test_a_factor_that_moves_with_the_date_is_reported(imported):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("item,score\na,85\n", 'row 2, column "score": "85" is not a number from 0 to 1'),
+        ("item,score,confidence\na,1,85\n", 'row 2, column "confidence": "85" is not a number from 0 to 1'),
+        ('item,score\na,"1,250"\n', "decimals or thousands"),
         ("item,score\na,1\nb,maybe\n", 'row 3, column "score"'),
         ("item,score\n,1\n", "Every row needs its item"),
-        ("item,score,date\na,1,03/05/2024\n", "ambiguous"),
+        ("item,score,date\na,1,03/05/2024\n", "--date-order"),
         ("item,score,order\na,1,reversed\n", "name it with --factor"),
         ("item,score\na,1\na,0\n", "as row 2. Remove one"),
         ("item,points\na,1\n", "--columns score=COLUMN"),

@@ -2,9 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from html import escape
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import altair as alt
 import pandas as pd
@@ -56,18 +56,36 @@ class Result(ABC):
         return self.text
 
     def _repr_html_(self) -> str:
-        return paragraphs_html([self.text, *(f"Caution: {warning}" for warning in self.warnings)])
+        return Finding(self.text, warnings=self.warnings).html()
 
     def _ipython_display_(self) -> None:
         module, empty = type(self).__module__, self.table.empty
         topic = module.split(".")[2] if module.startswith("datedrift_core.analysis.") else type(self).__name__
-        finding = {"topic": topic, "question": self.question, "text": self.text, "warnings": list(self.warnings)}
-        mark = {"finding": {**finding, "methods": self.methods, "tests": int(self.tests), "empty": empty}}
-        display({"text/plain": self.text, "text/html": self._repr_html_()}, raw=True, metadata={MARK: mark})
+        Finding(self.text, self.question, topic, self.warnings, self.methods, int(self.tests), empty).display()
         if not empty:
             if (chart := self.chart) is not None:
                 display(theme.mimebundle(theme.to_spec(chart)), raw=True, metadata={MARK: {"name": topic}})
             display(self.table, metadata={MARK: {"name": topic}})
+
+
+class Finding(NamedTuple):
+    """What a displayed result says, in the form that the report reads."""
+
+    text: str
+    question: str = ""
+    topic: str = ""  # the package of the analysis
+    warnings: Sequence[str] = ()
+    methods: str = ""
+    tests: int = 0
+    empty: bool = False
+
+    def html(self) -> str:
+        return paragraphs_html([self.text, *(f"Caution: {warning}" for warning in self.warnings)])
+
+    def display(self) -> None:
+        display(
+            {"text/plain": self.text, "text/html": self.html()}, raw=True, metadata={MARK: {"finding": self._asdict()}}
+        )
 
 
 def paragraphs_html(sentences: Iterable[str]) -> str:

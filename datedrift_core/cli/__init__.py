@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.metadata import version
 
 from datedrift_core.errors import InputError, NotebookError, log
 
@@ -25,6 +26,7 @@ COMMANDS = {
     "prompts": ("prompts", "show what the model would get, without loading weights"),
     "grade": ("grade", "grade generated answers"),
     "regrade": ("regrade", "grade a run's stored answers again"),
+    "compare": ("compare", "say whether one model's lead over another holds"),
     "variance": ("variance", "variance components of any table"),
     "import": ("import_logs", "turn other harnesses' per-item logs into a run"),
 }
@@ -34,6 +36,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="datedrift", description="Find the date hidden in a model's prompt, measure its effect, and remove it."
     )
+    parser.add_argument("--version", action="version", version=f"datedrift {version('datedrift')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (module_name, summary) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
@@ -56,7 +59,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader, `head` say, has gone; Python would complain again while flushing at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (InputError, OSError, NotebookError) as error:
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        remedy = "Check the path, its permissions and the free space, or give another --out."
+        print(f"datedrift: {place}{error.strerror or error}. {remedy if error.errno else ''}", file=sys.stderr)
+        return 2
+    except (InputError, NotebookError) as error:
         print(f"datedrift: {error}", file=sys.stderr)
         return 1 if isinstance(error, NotebookError) else 2
     except KeyboardInterrupt as interrupt:

@@ -1,11 +1,9 @@
-"""`datedrift notebooks`: copy the bundled notebooks to where JupyterLab can open and change them."""
+"""`datedrift notebooks [FOLDER]`"""
 
 import argparse
-import shutil
 from pathlib import Path
 
-from datedrift_core.bundle import bundled
-from datedrift_core.errors import log
+from datedrift_core.report.notebooks import copy_notebooks
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,10 +11,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    args.folder.mkdir(parents=True, exist_ok=True)
-    for notebook in sorted(bundled("notebooks").glob("*.ipynb")):
-        if (copy := args.folder / notebook.name).exists():
-            log.info(f"{copy} exists, and is left as it is.")
-        else:
-            print(shutil.copyfile(notebook, copy))
+    for copy in copy_notebooks(args.folder):
+        print(copy)
     return 0

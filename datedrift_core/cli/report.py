@@ -1,32 +1,33 @@
-"""`datedrift report RUN… [--out FOLDER]`"""
+"""`datedrift report RUN…`"""
 
 import argparse
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 
-from datedrift_core.errors import log
-from datedrift_core.report import publish
-
-# Where JupyterLab is installed, importing Papermill spends seconds on this optional checker of URLs.
-sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+from datedrift_core.errors import InputError, log
+from datedrift_core.report.publishing import Published, publish
+from datedrift_core.study.yaml_text import parse_yaml
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="several are read as one")
-    parser.add_argument(
-        "--out", type=Path, metavar="FOLDER", help="where the site goes (default: report in the first RUN)"
-    )
+    parser.add_argument("--out", type=Path, metavar="FOLDER", help="for the site (default: report in the first RUN)")
+    parser.add_argument("--notebooks", type=Path, metavar="FOLDER", help="your own; each replaces its bundled namesake")
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a notebook's parameter")
+    parser.add_argument("--data-dir", type=Path, metavar="DIR", help="questions that the run lacks (default: the Hub)")
 
 
 def run(args: argparse.Namespace) -> int:
-    return publish_and_print(args.runs, args.out)
+    for setting in args.set:
+        if "=" not in setting:
+            raise InputError(f"--set {setting}: write NAME=VALUE, as in --set gap=2.")
+    parameters = {name: parse_yaml(value, f"--set {name}") for name, value in (one.split("=", 1) for one in args.set)}
+    options = {"notebooks": args.notebooks, "parameters": parameters, "data_dir": args.data_dir}
+    return print_report(publish(args.runs, args.out, **options))
 
 
-def publish_and_print(runs: Sequence[Path], out: Path | None = None) -> int:
+def print_report(published: Published) -> int:
     """The exit code is 1 if a notebook stopped early."""
-    published = publish(runs, out=out)
-    for warning in (*published.notes, *published.failures):
-        log.warning(f"Warning: {warning}")
-    print(*published.headlines, f"Report: {published.index}", sep="\n")
+    for note in published.notes:
+        log.warning(f"Warning: {note}")
+    print(published)
     return 1 if published.failures else 0

@@ -1,4 +1,8 @@
-from datedrift_core.analysis.summary import Answer as Answer
+"""The release's names for publishing and for writing a notebook. Every import of an old name reads this table."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 MOVED: dict[str, str] = {
     "charts": "",
@@ -20,6 +24,70 @@ MOVED: dict[str, str] = {
     "commands.sweep": "cli.sweep",
     "commands.variance": "cli.variance",
     "commands.watch": "cli.watch",
-    "report.findings.summary": "analysis.summary",
+    "report:Published": "report.publishing:Published",
+    "report:publish": "released.report:publish",
+    "report.findings.summary": "released.report analysis.summary",
+    "report.notebook": "released.report",
     "stats": "",
 }
+
+
+class Answer(NamedTuple):
+    question: str
+    verdict: str
+    detail: str = ""
+    cautions: Sequence[str] = ()
+
+
+def publish(runs: Sequence[str | Path], notebooks: Sequence[Path] | None = None, out: str | Path | None = None) -> Any:
+    from datedrift_core.report import publishing
+
+    return publishing.publish(runs, out, notebooks=notebooks)
+
+
+def open_runs(runs: str | Path | Sequence[str | Path]) -> Any:
+    from datedrift_core.report import jupyter, privacy
+
+    return privacy.without_gated_text(jupyter.load_run(runs))
+
+
+def say(text: str | Iterable[str] | None, headline: bool = False) -> None:
+    if sentences := [sentence for sentence in ([text] if isinstance(text, str) else text or []) if sentence]:
+        _finding(text=" ".join(sentences)) if headline else print(*sentences, sep="\n")
+
+
+def show(result: Any, name: str, headline: bool = False) -> None:
+    from IPython.display import display
+
+    from datedrift_core.analysis.result import MARK
+
+    if result is not None:
+        display(result, metadata={MARK: {"name": name}})
+
+
+def show_answers(pairs: Any) -> None:
+    show(pairs, "answers")
+
+
+def show_methods(paragraph: Sequence[str], signatures: Any) -> None:
+    if paragraph:
+        _finding(text=" ".join(paragraph), methods=" ".join(paragraph))
+        show(signatures, "signatures")
+
+
+def answer(short: Answer) -> None:
+    _finding(question=short.question, text=f"{short.verdict.rstrip('.')}. {short.detail}", warnings=short.cautions)
+
+
+def leave_out(reason: str) -> None:
+    _finding(text=reason, empty=True)
+
+
+def hidden_date(audited: Any, run: Any) -> Answer:
+    return Answer(audited.question, audited.text)
+
+
+def _finding(**content: Any) -> None:
+    from datedrift_core.analysis.result import Finding
+
+    Finding(**content).display()

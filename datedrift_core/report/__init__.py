@@ -1,5 +1,7 @@
 """Run the notebooks with Papermill and publish them as one static site."""
 
-from datedrift_core.report.publishing import Published, publish
+from functools import partial
 
-__all__ = ["Published", "publish"]
+from datedrift_core.moved import lookup
+
+__getattr__ = partial(lookup, __name__)

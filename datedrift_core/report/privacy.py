@@ -1,11 +1,11 @@
 """What a published report must not hold: the text of gated tasks, and the paths of the machine that made it."""
 
-import html
 import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ def without_gated_text(run: Run) -> Run:
     if not len(gated):
         return run
     cells, items, excluded = (frame.copy(deep=False) for frame in (run.cells, run.items, run.excluded))
-    for column, longest in (("output", 0), ("prediction", _LONGEST_PREDICTION)):
+    for column, longest in (("output", 0), ("prediction", _LONGEST_PREDICTION), ("answer", _LONGEST_PREDICTION)):
         texts = cells.loc[cells["task"].isin(gated), column].dropna()
         if len(texts := texts[texts.astype("str").str.len() > longest]):
             tokens = pd.Series(pd.factorize(texts)[0], texts.index).astype("str")
@@ -44,27 +44,33 @@ class LocalPaths:
     """
 
     def __init__(self, run: Run, given: Iterable[Path]) -> None:
-        named = [*map(Path, _texts([run.studies, run.models["id"].tolist()]))]
-        paths = [path for path in named if path.is_absolute()]
-        paths += [form for path in (*given, *run.paths) for form in (path.absolute(), path.resolve())]
+        named = [Path(text) for text in _texts([run.studies, run.models["id"].tolist()]) if Path(text).is_absolute()]
+        paths = [*named, *(form for path in (*given, *run.paths) for form in (path.absolute(), path.resolve()))]
         here = Path.cwd()
         roots = {here, Path.home(), Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[2]}
-        short = {str(root / "_")[:-1]: "" for root in roots if root.name}
+        # A folder that every machine has, such as /usr or /tmp, gives nothing away, and questions mention it.
+        short = {str(root / "_")[:-1]: "" for root in roots - {Path("/usr/local")} if len(root.parts) > 2}
         for path in paths:
-            if len(path.parts) > 2 and not (here.name and here in path.parents):
+            if len(path.parts) > 2 and not (len(here.parts) > 2 and here in path.parents):
                 short[str(path)] = path.name
-        spellings = (str, _in_python, _in_json, _in_html_in_json)
-        self._short = {spell(long): spell(name) for long, name in short.items() for spell in spellings}
-        self._pattern = re.compile("|".join(map(re.escape, sorted(self._short, key=len, reverse=True))))
+        self._short = {spell(long): spell(name) for long, name in short.items() for spell in (str, _in_python, escape)}
+        # A path starts no later than its word does: https://x.org/home/ann/a is a link.
+        longest_first = map(re.escape, sorted(self._short, key=len, reverse=True))
+        self._pattern = re.compile(rf"(?<![\w.~-])(?:{'|'.join(longest_first) or '(?!)'})")
 
-    def shorten(self, text: str) -> str:
-        return self._pattern.sub(lambda found: self._short[found[0]], text)
+    def shorten(self, value: Any) -> Any:
+        """A text, or all texts within lists and mappings."""
+        if isinstance(value, dict):
+            return {self.shorten(key): self.shorten(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return [self.shorten(part) for part in value]
+        return self._pattern.sub(lambda found: self._short[found[0]], value) if isinstance(value, str) else value
 
     def shorten_message(self, text: str) -> str:
         return _FOLDERS.sub("", self.shorten(_TERMINAL_CODES.sub("", text)))
 
-    def clean_notebook(self, source: Path, target: Path) -> dict[str, Any]:
-        """Write the notebook without paths and without Papermill's records, and give its JSON."""
+    def clean_notebook(self, source: Path) -> dict[str, Any]:
+        """The notebook's JSON, without paths and without Papermill's records."""
         notebook = json.loads(source.read_bytes())
         notebook["metadata"].pop("papermill", None)
         for cell in notebook["cells"]:
@@ -78,11 +84,7 @@ class LocalPaths:
                     output["traceback"] = [self.shorten_message(line) for line in output["traceback"]]
                 elif output.get("name") == "stderr":
                     output["text"] = self.shorten_message("".join(output["text"]))
-        text = self.shorten(json.dumps(notebook, ensure_ascii=False, separators=(",", ":")))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(text, encoding="utf-8", errors="replace")
-        cleaned: dict[str, Any] = json.loads(text)
-        return cleaned
+        return dict(self.shorten(notebook))
 
 
 def _texts(value: object) -> Iterator[str]:
@@ -96,11 +98,3 @@ def _texts(value: object) -> Iterator[str]:
 def _in_python(text: str) -> str:
     """As Papermill writes a parameter."""
     return text.encode("unicode_escape").decode().replace('"', r"\"")
-
-
-def _in_json(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)[1:-1]
-
-
-def _in_html_in_json(text: str) -> str:
-    return _in_json(html.escape(text))

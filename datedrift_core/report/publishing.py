@@ -1,101 +1,130 @@
-"""From run folders to `report/index.html`."""
+"""From a run to `index.html`."""
 
+import json
 import os
 import tempfile
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from datedrift_core.bundle import bundled
 from datedrift_core.errors import InputError, log
-from datedrift_core.report import snapshot
+from datedrift_core.report.execute import Job, execute_all
 from datedrift_core.report.folder import replacing
+from datedrift_core.report.item_text import with_item_text
+from datedrift_core.report.jupyter import Location, load_run
+from datedrift_core.report.notebooks import choose_notebooks, share_parameters
+from datedrift_core.report.page import Page, read_page, unique_name
 from datedrift_core.report.privacy import LocalPaths, without_gated_text
-from datedrift_core.store import Run, load_run
+from datedrift_core.report.site import About, write_downloads, write_site
+from datedrift_core.report.snapshot import in_report, write_snapshot
+from datedrift_core.store import Run
 from datedrift_core.store.manifest import SWEEP_NOTEBOOK
 
-_NOT_ANALYSIS = ("00_", "02_")
 #: A kernel's peak: its libraries, and the copies of the cells that an analysis makes.
 _KERNEL_BYTES, _COPIES = 600e6, 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Published:
+    """A finished report. It prints as its findings and its path."""
+
     index: Path
-    headlines: list[str]
+    headlines: list[str]  # the text of each page's first result
     notes: list[str]  # the run's warnings
     failures: list[str]  # one sentence for each notebook that stopped early; the other pages are complete
 
+    def __repr__(self) -> str:
+        wrapper = textwrap.TextWrapper(120, break_long_words=False, break_on_hyphens=False)
+        return "\n".join([*map(wrapper.fill, self.headlines), f"Report: {self.index}"])
+
 
 def publish(
-    runs: Sequence[str | Path], notebooks: Sequence[Path] | None = None, out: str | Path | None = None
+    run: Run | Location | Iterable[Location],
+    out: Location | None = None,
+    *,
+    notebooks: Location | Iterable[Location] | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    data_dir: Location | None = None,
 ) -> Published:
-    """Run the analysis notebooks on these runs, and replace the report in `out`: by default `report` in the first.
+    """Run the analysis notebooks on a run, and write them as a static site that replaces the last report in `out`.
 
-    `notebooks` defaults to the bundled ones and those that the studies name.
+    run: a `Run`, of which only what a filter has left is published, or the folders of one.
+    out: by default `report` in the run's folder.
+    notebooks: a folder or file of your own, which joins the bundled notebooks and replaces those of the same name;
+        or a list of the only ones to publish. A notebook that the run itself names is never run.
+    parameters: for the notebooks that declare them, as in `{"gap": 2}`.
+    data_dir: the benchmarks' files, for a run that holds no questions. By default they come from the Hub.
     """
-    # Here, so that a notebook which imports its helpers from this package does not also load Papermill.
-    from datedrift_core.report.execute import Job, execute_all
-    from datedrift_core.report.page import Page, read_page, unique_name
-    from datedrift_core.report.site import RESERVED, About, write_downloads, write_site
-
-    paths = [Path(path) for path in runs]
-    run = without_gated_text(load_run(paths))
+    if in_report():  # a notebook that publishes itself would never end
+        return Published(Path("index.html"), [], [], [])
+    chosen = choose_notebooks(notebooks)
+    shares = share_parameters(chosen, parameters or {})
+    given = [] if isinstance(run, Run) else [*map(Path, [run] if isinstance(run, str | PathLike) else run)]
+    run = run if isinstance(run, Run) else load_run(given)
     if run.cells.empty:
-        raise InputError(f"{runs[0]}: no cell has finished, so there is nothing to report. Run the sweep first.")
-    out = paths[0] / "report" if out is None else Path(out)
-    notebooks, notes, names = _notebooks(run) if notebooks is None else notebooks, list(run.notes), set(RESERVED)
+        raise InputError(f"{run.paths[0]}: no cell has finished, so there is nothing to report. Run the sweep first.")
+    paths = given or run.paths
+    out = paths[0] / "report" if out is None else Path(out).expanduser()
+    named = {Path(path).name for study in run.studies for path in study.get("notebooks") or ()}
+    for name in sorted(named - {path.name for path in chosen}):
+        log.warning(
+            f"Left out {name}: a notebook that a run names is not run. If you trust it, give it as --notebooks."
+        )
     with replacing(out) as site, tempfile.TemporaryDirectory(prefix="datedrift-") as private:
-        scratch, ours = Path(private), bundled("notebooks")
-        jobs = [Job(one, scratch / f"{unique_name(one.stem, names)}.ipynb", one.parent != ours) for one in notebooks]
-        local = LocalPaths(run, [*paths, *notebooks, out])
-        about, at_once = About.of(run, paths, local), _at_once(run)
-        variables = snapshot.write(run, paths, scratch)
+        run = with_item_text(without_gated_text(run), None if data_dir is None else Path(data_dir))
+        local, names = LocalPaths(run, [*paths, *chosen, out]), {"index", "downloads", "static"}
+        jobs = [
+            Job(
+                one,
+                Path(private, f"{unique_name(one.stem, names)}.ipynb"),
+                {"runs": [*map(str, paths)], **share},
+                one.parent != bundled("notebooks"),
+            )
+            for one, share in zip(chosen, shares, strict=True)
+        ]
+        about, notes, at_once, env = About.of(run, local), run.notes, _at_once(run), write_snapshot(run, Path(private))
         if at_once > 1:
-            variables |= {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(_cores() // at_once))}
+            env["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS", str(_cores() // at_once))
         del run  # the kernels need the memory
-        pages: dict[str, Page] = {}
-        failures: dict[str, str] = {}
-
-        def add_page(name: str, executed: Path, failure: str) -> None:
-            copy, notebook = Path(name, f"{name}.ipynb"), None
-            try:
-                notebook = local.clean_notebook(executed, site / copy)
-            except (OSError, ValueError, LookupError, TypeError):
-                failure = failure or f"{executed.name} is damaged and cannot be shown."
-            page = read_page(name, notebook, local.shorten_message(failure.replace(str(executed), copy.name)))
-            if page.left_out and not failure:
-                log.info(f"Left out {name}: {page.left_out}")
-                (site / copy).unlink()
-                (site / name).rmdir()
-                return
-            pages[name] = write_downloads(site, page)
-            if pages[name].failure:  # the terminal may name paths
-                failures[name] = failure.replace(str(executed), str(out / copy)) or pages[name].failure
+        built: dict[str, Page] = {job.output.stem: Page("") for job in jobs}  # in the notebooks' order
 
         def done(job: Job, error: str) -> None:
-            add_page(job.output.stem, job.output, error and f"{job.notebook.name} stopped early. {error}")
+            failure = error and f"{job.notebook.name} stopped early. {error}"
+            built[job.output.stem] = _write_page(site, job.output.stem, job.output, failure, local)
 
-        execute_all(jobs, {"runs": [str(path) for path in paths]}, done, at_once, variables)
-        order = [job.output.stem for job in jobs]
-        if (paths[0] / SWEEP_NOTEBOOK).is_file():
-            order.append(unique_name("sweep", names))
-            add_page(order[-1], paths[0] / SWEEP_NOTEBOOK, "")
-        shown = [pages[name] for name in order if name in pages]
-        write_site(site, about, shown)
-    headlines = [sentence for page in shown for sentence in page.headlines if sentence not in about.notes]
-    return Published(out / "index.html", headlines, notes, [failures[name] for name in order if name in failures])
+        execute_all(jobs, done, at_once, env)
+        # It describes the whole sweep, and a Run may be a part of that.
+        if given and (sweep := paths[0] / SWEEP_NOTEBOOK).is_file():
+            with suppress(ValueError, LookupError, TypeError):  # one that a sweep is still writing
+                built[SWEEP_NOTEBOOK] = _write_page(site, unique_name("sweep", names), sweep, "", local)
+        pages = [page for page in built.values() if (site / page.name).is_dir()]
+        write_site(site, about, pages, [page for page in built.values() if not (site / page.name).is_dir()])
+    headlines = [one.text for page in pages for one in page.findings[:1] if one.topic != "paper"]
+    failures = [page.failure for page in pages if page.failure]
+    for failure in failures:
+        log.warning(f"Warning: {failure}")
+    return Published(out / "index.html", list(dict.fromkeys(headlines)), notes, failures)
 
 
-def _notebooks(run: Run) -> list[Path]:
-    ours = [
-        path for path in sorted(bundled("notebooks").glob("[0-9][0-9]_*.ipynb")) if path.name[:3] not in _NOT_ANALYSIS
-    ]
-    theirs = [Path(path) for study in run.studies for path in study.get("notebooks") or ()]
-    return list(dict.fromkeys([*ours, *theirs]))
+def _write_page(site: Path, name: str, executed: Path, failure: str, local: LocalPaths) -> Page:
+    """Write the notebook and its downloads to a folder of their own, unless its first result is empty."""
+    notebook, copy = local.clean_notebook(executed), Path(name, f"{name}.ipynb")
+    text = json.dumps(notebook, ensure_ascii=False, separators=(",", ":"))
+    page = read_page(name, notebook, local.shorten_message(failure.replace(str(executed), copy.as_posix())))
+    if page.findings and page.findings[0].empty and not failure:
+        log.info(f"Left out {name}: {page.findings[0].text}")
+    else:
+        (site / name).mkdir()
+        (site / copy).write_text(text, encoding="utf-8", errors="replace")
+        write_downloads(site, page)
+    return page
 
 
 def _at_once(run: Run) -> int:

@@ -1,5 +1,7 @@
 """Warnings that follow from a run's cells."""
 
+import re
+
 import pandas as pd
 
 LOW_LETTER_MASS = 0.5
@@ -57,3 +59,18 @@ def notes_on(cells: pd.DataFrame, progress: pd.DataFrame) -> list[str]:
     if cells["device"].nunique() > 1:
         notes.append(f"The cells come from several devices: {', '.join(map(str, cells['device'].unique()))}.")
     return notes
+
+
+def notes_that_remain(notes: list[str], whole: pd.DataFrame, progress: pd.DataFrame, part: pd.DataFrame) -> list[str]:
+    """The notes that a run stored, less those which name only models or tasks that this part of it lacks."""
+
+    def about(note: str, cells: pd.DataFrame, column: str) -> bool:
+        return any(re.search(rf"(?<![\w/-]){re.escape(name)}(?![\w/-])", note) for name in cells[column].cat.categories)
+
+    computed = notes_on(whole, progress)
+    return [
+        note
+        for note in notes
+        if note not in computed
+        and all(about(note, part, name) or not about(note, whole, name) for name in ("model", "task"))
+    ]

@@ -18,20 +18,22 @@ def write_notebook(path, *sources):
     return path
 
 
-def test_runs_in_this_interpreter_and_passes_on_input_errors(tmp_path, capfd):
+def test_runs_in_this_interpreter_and_passes_on_input_errors(tmp_path, capfd, monkeypatch):
     folder = tmp_path / "{odd} name"
     folder.mkdir()
+    monkeypatch.chdir(folder)
     notebook = write_notebook(
         folder / "{in}.ipynb",
         "import os, sys; print(sys.executable, os.getcwd(), word, sep='|')",
         "print('bar', file=sys.__stderr__, flush=True); print('warning', file=sys.stderr)",
-        "from datedrift_core.errors import InputError, NotebookError; raise InputError('row 3: mend it')",
+        "from datedrift_core.store.files import WriteError; raise WriteError('row 3: mend it')",
     )
     with pytest.raises(InputError, match=r"^row 3: mend it$"):
-        execute(notebook, folder / "{out}.ipynb", {"word": '{x} "é" \\'}, cwd=folder)
+        execute(Job(notebook, folder / "{out}.ipynb", {"word": '{x} "é" \\'}))
     cells = nbformat.read(folder / "{out}.ipynb", 4).cells
     printed = [output.text for cell in cells for output in cell.get("outputs", []) if output.get("name") == "stdout"]
     assert printed == [f'{sys.executable}|{folder}|{{x}} "é" \\\n']
+    assert cells[-1].outputs[0].traceback == ["InputError: row 3: mend it"]
     assert tuple(capfd.readouterr()) == ("", "bar\nwarning\n")
 
 
@@ -40,11 +42,11 @@ def test_notebooks_share_a_kernel_but_no_names_and_a_failure_stops_no_other(tmp_
     check = "assert 'os' not in globals(); import os; print(os.getpid(), os.environ['GIVEN'])"
     sources = {"a": check, "b": check, "own": check, "dies": "import os; os._exit(1)", "c": check}
     jobs = [
-        Job(write_notebook(tmp_path / f"{name}.ipynb", source), tmp_path / f"{name}.out.ipynb", alone=name == "own")
+        Job(write_notebook(tmp_path / f"{name}.ipynb", source), tmp_path / f"{name}.out.ipynb", {}, alone=name == "own")
         for name, source in sources.items()
     ]
     failures = {}
-    execute_all(jobs, {}, lambda job, why: failures.update({job.notebook.stem: why}), variables={"GIVEN": "yes"})
+    execute_all(jobs, lambda job, why: failures.update({job.notebook.stem: why}), 1, {"GIVEN": "yes"})
     assert [name for name in sources if failures[name]] == ["dies"]
     a, b, own, c = (nbformat.read(jobs[n].output, 4).cells[-1].outputs[0].text for n in (0, 1, 2, 4))
     assert a.endswith(" yes\n")
@@ -55,9 +57,9 @@ def test_notebooks_share_a_kernel_but_no_names_and_a_failure_stops_no_other(tmp_
 @pytest.mark.slow
 def test_a_signal_stops_both_kernels(tmp_path):
     write_notebook(tmp_path / "in.ipynb", WORK)
-    script = PARENT.replace("import execute", "import Job, execute_all").replace(
-        'execute(Path("in.ipynb"), Path("out.ipynb"), {})',
-        'execute_all([Job(Path("in.ipynb"), Path(f"{n}.ipynb"), False) for n in range(3)], {}, print, at_once=2)',
+    script = PARENT.replace("Job, execute", "Job, execute_all").replace(
+        'execute(Job(Path("in.ipynb"), Path("out.ipynb"), {}))',
+        'execute_all([Job(Path("in.ipynb"), Path(f"{n}.ipynb"), {}, False) for n in range(3)], print, 2, {})',
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as parent:
@@ -71,14 +73,14 @@ def test_a_signal_stops_both_kernels(tmp_path):
     ("source", "raised", "message"),
     [
         ("raise KeyboardInterrupt('saved; run it again')", KeyboardInterrupt, "^saved; run it again$"),
-        ("raise PermissionError('read-only')", OSError, "^read-only$"),
+        ("raise PermissionError('read-only')", InputError, "^read-only$"),
         ("1 / 0", NotebookError, "ZeroDivisionError.*out.ipynb"),
         ("import os; os._exit(1)", NotebookError, "the kernel died"),
     ],
 )
 def test_other_failures(tmp_path, source, raised, message):
     with pytest.raises(raised, match=message):
-        execute(write_notebook(tmp_path / "in.ipynb", source), tmp_path / "out.ipynb", {})
+        execute(Job(write_notebook(tmp_path / "in.ipynb", source), tmp_path / "out.ipynb", {}))
 
 
 WORK = """
@@ -92,9 +94,9 @@ except KeyboardInterrupt:
 """
 PARENT = """
 from pathlib import Path
-from datedrift_core.report.execute import execute
+from datedrift_core.report.execute import Job, execute
 try:
-    execute(Path("in.ipynb"), Path("out.ipynb"), {})
+    execute(Job(Path("in.ipynb"), Path("out.ipynb"), {}))
 except KeyboardInterrupt as interrupt:
     print(interrupt)
 """

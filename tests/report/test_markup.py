@@ -1,14 +1,15 @@
 import html
-import json
 import re
+import shutil
+import subprocess
 
 import pandas as pd
 import pytest
 from report_runs import MARKUP
+from simulate import simulate_cells
 
-from datedrift_core.report import notebook
-from datedrift_core.report.markup import MARK, methods_latex, table_html, table_latex
-from datedrift_core.report.page import read_page
+from datedrift_core.report.latex import PREAMBLE, methods_latex, table_latex
+from datedrift_core.report.markup import table_html
 
 
 def cells_of(frame):
@@ -29,44 +30,35 @@ def test_how_values_read(values, texts):
     assert cells_of(pd.DataFrame({"x": values})) == texts
 
 
-def test_a_long_table_says_that_it_is_cut_but_its_latex_is_whole():
-    frame = pd.DataFrame({"n": range(150)})
-    assert len(cells_of(frame)) == 100
-    assert "first 100 of 150 rows" in table_html(frame)
-    assert r"149 \\" in table_latex(frame)
+def test_a_long_table_says_that_it_is_cut():
+    frame = pd.DataFrame({"n": range(1600)})
+    assert len(cells_of(frame)) == 1500
+    assert "first 1,500 of 1,600 rows" in table_html(frame)
+    assert "first 1,000 of 1,600 rows" in table_latex(frame)
 
 
 def test_latex_commands_stay_text():
-    latex = table_latex(pd.DataFrame({"a_b": ["\\input{x} 5% $ &\nnext"], "n": [1.5]}))
-    assert r"\textbackslash{}input\{x\} 5\% \$ \& next & 1.50 \\" in latex
-    assert latex.startswith(r"\begin{tabular}{lr}")
+    latex = table_latex(pd.DataFrame({"a_b": ["\\input{x} 5% $ &\nnext α"], "n": [1.5]}))
+    assert r"{\textbackslash}input\{x\} 5\% \$ \& next \ensuremath{\alpha} & 1.50 \\" in latex
 
 
-def test_a_methods_paragraph_needs_no_unicode_in_latex():
-    latex = methods_latex("95% χ² with n − 1", ["task:a_b|items:3"])
-    assert latex.isascii()
-    assert r"\item\texttt{task:a\_b\textbar\allowbreak{}items:3}" in latex
-
-
-def test_infinity_reaches_the_site_as_infinity(monkeypatch):
-    outputs = []
-    monkeypatch.setattr(notebook, "display", lambda data, raw, metadata: outputs.append(metadata[MARK]))
-    frame = pd.DataFrame({"items": [3.5, float("inf"), None, float("-inf")]})
-    notebook.show(frame, "sizes")
-    output = {"output_type": "display_data", "data": {}, "metadata": {MARK: outputs[0]}}
-    cells = json.dumps({"cells": [{"cell_type": "code", "source": "", "outputs": [output]}]}, allow_nan=False)
-    pd.testing.assert_frame_equal(read_page("page", json.loads(cells)).blocks[-1].content, frame)
-
-
-def test_jupyter_gets_escaped_html_that_mathjax_skips(monkeypatch):
-    bundles = []
-    monkeypatch.setattr(notebook, "display", lambda bundle, **_: bundles.append(bundle))
-    notebook.say(MARKUP)
-    notebook.show(pd.DataFrame({MARKUP: [MARKUP]}), "table")
-    notebook.show(None, "nothing")
-    notebook.say([])
-    assert [set(bundle) for bundle in bundles] == [{"text/plain", "text/html"}] * 2
-    for bundle in bundles:
-        assert bundle["text/html"].startswith('<div class="tex2jax_ignore mathjax_ignore">')
-        assert html.escape(MARKUP) in bundle["text/html"]
-        assert "<script" not in bundle["text/html"]
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="there is no pdflatex on PATH")
+def test_latex_compiles_within_the_margins_and_loses_no_number(tmp_path):
+    signs = "".join(map(chr, [*range(1, 0x500), *range(0x2000, 0x2300), 0x4E2D, 0x1F600]))
+    signature = "model:lab/A_Very-Long-Model-Name@12fd25f7|answer:sampled(temperature=0.7;top_p=1;max_tokens=512)|" * 3
+    texts = [MARKUP, "[x] *y*", "W" * 300, "Is α ≤ β? " * 200, signature, "wombat hubbub ODD GOWN " * 9, "1" * 50]
+    wide = pd.DataFrame({f"standard deviation {n}": [1000 + n + 0.25] for n in range(30)})
+    tables = [
+        pd.DataFrame({"signs": re.findall("(?s).{1,20}", signs), "spaced": " ".join(signs[0x390:0x3CA])}),
+        pd.DataFrame({"model": "meta-llama/Llama-3.1-8B-Instruct", "question": texts * 3, "again": texts * 3}),
+        pd.concat([pd.DataFrame({"model": ["m"], "task": ["t"]}), wide], axis=1),
+        simulate_cells(items=30, days=3),
+    ]
+    body = "\n".join([*map(table_latex, tables), methods_latex(f"95% χ² n − 1 {MARKUP}", [("m on t", signature)])])
+    (tmp_path / "paper.tex").write_text(rf"\documentclass{{article}}{PREAMBLE}\begin{{document}}{body}\end{{document}}")
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True)
+    log = done.stdout.decode(errors="replace")
+    assert re.findall(r"^(?:!|Overfull).*", log, re.MULTILINE) == []
+    assert done.returncode == 0
+    assert all(f"1,{n:03}.25" in body for n in range(30))

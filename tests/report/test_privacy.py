@@ -47,8 +47,7 @@ def test_a_notebook_loses_its_paths_and_keeps_its_questions(run, tmp_path):
     cell = v4.new_code_cell(f'runs = ["{run.paths[0]}", "outputs/a/b"]', outputs=outputs, metadata=metadata)
     nbformat.write(v4.new_notebook(cells=[cell], metadata={"papermill": {"input_path": "ann"}}), tmp_path / "in.ipynb")
 
-    LocalPaths(run, []).clean_notebook(tmp_path / "in.ipynb", tmp_path / "out.ipynb")
-    notebook = nbformat.read(tmp_path / "out.ipynb", 4)
+    notebook = nbformat.reads(json.dumps(LocalPaths(run, []).clean_notebook(tmp_path / "in.ipynb")), 4)
     nbformat.validate(notebook)
     shown, warning, error = notebook.cells[0].outputs
     assert notebook.cells[0].source == 'runs = ["my run", "outputs/a/b"]'
@@ -56,3 +55,12 @@ def test_a_notebook_loses_its_paths_and_keeps_its_questions(run, tmp_path):
     assert warning.text == "x.py:3: Warning, see https://example.org/a/b"
     assert (error.evalue, error.traceback) == ("no my run", ["File y.py:5"])
     assert "papermill" not in json.dumps(notebook)
+
+
+@pytest.mark.parametrize("prefix", ["/usr", "/usr/local", "/opt/ann/python"])
+def test_only_a_whole_private_path_is_shortened(run, monkeypatch, prefix):
+    monkeypatch.setattr("sys.prefix", prefix)
+    local = LocalPaths(run, [])
+    kept = f"https://x.org{prefix}/a, and what is in /usr/bin or /usr/local/bin?"
+    assert local.shorten({"rows": [kept, 1.5]}) == {"rows": [kept, 1.5]}
+    assert "ann" not in local.shorten(f"see\n{prefix}/bin/python")

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 from simulate import simulate_cells
 
@@ -32,3 +35,38 @@ def test_a_range_of_dates_includes_its_ends(run):
     assert len(run.filter(until="2024-01-01").cells) == 15
     with pytest.raises(InputError, match="from 2024-01-01 to 2024-12-31"):
         run.filter(since="2025-01-01")
+
+
+def test_any_factor_filters_and_the_signature_counts_what_is_left(run):
+    part = run.filter(wording="expert", since="2024-06-01", item=list(run.items["item"][:2]))
+    assert (len(part.cells), len(part.items), list(part.models["model"])) == (4, 2, ["<b>"])
+    days = ",".join(part.cells["date"].unique())
+    assert list(part.signatures["signature"]) == [
+        f"source:imported|model:<b>|task:{run.cells['task'].iloc[0]}|items:2|dates:{days}|cells:4|filtered:yes"
+    ]
+    assert run.filter(model="plain").signatures["signature"].item() == run.signatures["signature"].iloc[1]
+
+
+@pytest.mark.parametrize(
+    ("levels", "message"),
+    [
+        ({"model": "plain", "wording": "expert"}, "No cell .* has model='plain', wording='expert'"),
+        ({"wordng": "none"}, 'Did you mean "wording"'),
+        ({"shots": 5}, 'no shots "5". Choose from: 0'),
+    ],
+)
+def test_a_filter_that_leaves_nothing_says_so(run, levels, message):
+    with pytest.raises(InputError, match=message):
+        run.filter(**levels)
+
+
+def test_notes_and_signatures_of_other_parts_go():
+    example = load_run(Path(__file__).parents[2] / "outputs" / "example")
+    example = replace(example, notes=[*example.notes, "In gsm8k, so.", "In arc_challenge, so.", "Of the whole."])
+    assert any("inferred" in note for note in example.notes)
+    part = example.filter(model="SmolLM2-360M-Instruct", task="arc_challenge", shots=5)
+    assert part.notes[-2:] == ["In arc_challenge, so.", "Of the whole."]
+    assert not any("inferred" in note or "gsm8k" in note for note in part.notes)
+    (signature,) = part.signatures["signature"]
+    assert {"shots:5", "design:full", f"cells:{len(part.cells)}"} <= set(signature.split("|"))
+    assert "screen" not in signature

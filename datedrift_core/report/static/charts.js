@@ -1,6 +1,6 @@
 // Draw each chart from the Vega-Lite specification that follows it, with menus for its panels and models, and laid out
 // again where the window is narrow. All of that edits a copy of the specification, so it works for any notebook's chart.
-const FULL_WIDTH = 620, NARROWEST = 280, LARGEST_SCALE = 1.2, MOST_STACKED_PANELS = 4;
+const FULL_WIDTH = 620, NARROWEST = 260, MOST_STACKED_PANELS = 4;
 const phone = matchMedia("(max-width: 40rem)");
 
 const children = view => view.layer ?? view.vconcat ?? view.hconcat ?? view.concat ?? (view.spec ? [view.spec] : []);
@@ -31,12 +31,21 @@ function pickPanel(spec, place, panel) {
   }
 }
 
+// The rows that a panel draws, or all rows.
+function rowsOf(spec, datasets, place, panel) {
+  const facet = facetOf(spec);
+  if (facet && place) return datasets[facet.data.name].filter(row => row[facet.facet.field] === panel);
+  const names = views(place ? spec.vconcat[place] : spec).map(view => view.data?.name ?? spec.data?.name);
+  return [...new Set(names)].flatMap(name => datasets[name] ?? []);
+}
+
 function pickModel(spec, model) {
   for (const [name, rows] of Object.entries(spec.datasets)) {
     if (Array.isArray(rows)) spec.datasets[name] = rows.filter(row => (row.model ?? model) === model);
   }
   for (const { encoding } of views(spec)) {
     if (encoding?.yOffset?.field === "model" && encoding.yOffset.scale?.domain) encoding.yOffset.scale.domain = [model];
+    if (encoding?.color?.field === "model" && encoding.color.legend?.values) encoding.color.legend.values = [model];
   }
 }
 
@@ -44,28 +53,15 @@ function wrap(lines, characters) {
   return [lines].flat().join(" ").match(new RegExp(`\\S.{0,${Math.floor(characters) - 1}}(?=\\s|$)|\\S+`, "g")) ?? "";
 }
 
-// A pattern for the owners in the models' names, if the names differ without them.
-function ownersOf(datasets) {
-  const rows = Object.values(datasets).filter(Array.isArray).flat();
-  const models = [...new Set([...distinct(rows, "model"), ...distinct(rows, "rival")].map(String))];
-  const differ = new Set(models.map(model => model.slice(model.indexOf("/") + 1))).size === models.length;
-  return differ && models.flatMap(model => model.match(/^[\w-]+\//) ?? []).join("|");
-}
-
 // One column, as wide as the window, with the type at its usual size.
-function fitToPhone(spec, width) {
+function fitToWidth(spec, width) {
   const LABELS = 125, NUMBERS = 55;
-  const owners = ownersOf(spec.datasets);
   for (const view of views(spec)) {
     if (view.hconcat) [view.vconcat, view.hconcat] = [view.hconcat, undefined];
     if (view.facet?.field) view.columns = 1;
     if (view.facet?.header) view.facet.header.labelLimit = width - NUMBERS - 25;
     const { x, y, color } = view.encoding ?? {};
     if (y?.axis === null) y.axis = { title: null };  // it shared the axis of the panel to its left
-    if (y?.type === "nominal" && owners) {
-      const label = `replace(datum.label, regexp(${JSON.stringify(owners)}, "g"), "")`;
-      y.axis = { ...y.axis, labelExpr: (y.axis?.labelExpr ?? "datum.label").replace(/datum\.(label|value)/g, () => label) };
-    }
     if (x?.axis?.tickCount > 4) x.axis.tickCount = 4;
     if (x && x.axis !== null && x.type !== "nominal") x.axis = { ...x.axis, labelOverlap: true, labelSeparation: 6 };
     if (color?.legend?.columns) color.legend.columns = 1;
@@ -101,22 +97,43 @@ function prepare(holder) {
   const first = stacked && panels.length > MOST_STACKED_PANELS ? 0 : null;
   const panelMenu = panels.length > 1 && addMenu(bar, "Task", `All ${panels.length}`, panels, first);
   const modelMenu = models.length > 1 && addMenu(bar, "Model", `All ${models.length}`, models);
-  const note = Object.assign(document.createElement("span"), { textContent: "The title is about the whole run." });
-  bar.append(note);
   holder.closest("figure").prepend(bar);
+  const dragged = spec => views(spec).flatMap(view => view.params ?? []).filter(param => (param.select?.type ?? param.select) === "interval");
+  holder.classList.toggle("dragged", dragged(layout).length > 0);
 
-  let drawn, queue = Promise.resolve();
+  // A choice that would leave the chart empty cannot be made.
+  function disableEmptyChoices() {
+    const has = (place, model) => !place || !model || rowsOf(layout, datasets, place, panels[place]).some(row => row.model === models[model]);
+    for (const option of panelMenu.options) option.disabled = !has(option.value, modelMenu.value);
+    for (const option of modelMenu.options) option.disabled = !has(panelMenu.value, option.value);
+  }
+
+  let drawn, drawnIn, queue = Promise.resolve();
+  async function embed(width) {
+    const spec = { ...structuredClone(layout), datasets: { ...datasets } };
+    if (panelMenu?.value) pickPanel(spec, panelMenu.value, panels[panelMenu.value]);
+    if (modelMenu?.value) pickModel(spec, models[modelMenu.value]);
+    // The title's finding is about the whole chart, so a part is titled by its name.
+    const part = [modelMenu && models[modelMenu.value], panelMenu && panels[panelMenu.value]].filter(Boolean).join(", ");
+    if (part && spec.title) spec.title = { ...(spec.title.text && spec.title), text: wrap(part, 80) };
+    for (const param of drawn ? dragged(spec) : []) {
+      const [zoom] = drawn.view.data(`${param.name}_store`);
+      if (zoom) param.value = Object.fromEntries(zoom.fields.map((field, place) => [field.channel, zoom.values[place].map(Number)]));
+    }
+    if (width) fitToWidth(spec, Math.max(NARROWEST, width));
+    drawn?.finalize();
+    drawn = await vegaEmbed(holder, spec, { actions: false, renderer: "svg", logLevel: 1 /* errors only */, bind: bar.querySelector(".own") });
+    return holder.querySelector("svg").getAttribute("width") - drawnIn;
+  }
   async function draw() {
     try {
-      const spec = { ...structuredClone(layout), datasets: { ...datasets } };
-      if (panelMenu?.value) pickPanel(spec, panelMenu.value, panels[panelMenu.value]);
-      if (modelMenu?.value) pickModel(spec, models[modelMenu.value]);
-      note.hidden = !(panelMenu?.value || modelMenu?.value);
-      if (phone.matches) fitToPhone(spec, Math.max(NARROWEST, holder.parentElement.clientWidth));
-      drawn?.finalize();
-      const options = { actions: false, renderer: "svg", logLevel: 1 /* errors only */, bind: bar.querySelector(".own") };
-      drawn = await vegaEmbed(holder, spec, options);
-      holder.style.maxWidth = `${LARGEST_SCALE * holder.querySelector("svg").getAttribute("width")}px`;
+      if (panelMenu && modelMenu) disableEmptyChoices();
+      drawnIn = holder.parentElement.clientWidth;
+      // A chart's labels decide its width, which is known only once it is drawn.
+      const slack = holder.matches(".dragged") ? 0 : 0.15 * drawnIn;
+      let excess = phone.matches ? Infinity : await embed();
+      if (excess > slack) excess = await embed(drawnIn);
+      if (excess > slack) await embed(drawnIn - excess);
       holder.dataset.state = "drawn";
     } catch (error) {
       holder.textContent = `This chart could not be drawn: ${error.message}`;
@@ -125,7 +142,8 @@ function prepare(holder) {
     }
   }
   const redraw = () => (delete holder.dataset.state, (queue = queue.then(draw)));
-  for (const source of [panelMenu, modelMenu, phone]) source && source.addEventListener("change", redraw);
+  for (const menu of [panelMenu, modelMenu]) menu && menu.addEventListener("change", redraw);
+  addEventListener("resize", () => holder.dataset.state && drawnIn !== holder.parentElement.clientWidth && redraw());
   bar.append(Object.assign(document.createElement("div"), { className: "own" }));  // for the chart's own controls
   return redraw;
 }

@@ -4,20 +4,20 @@ import argparse
 import json
 from pathlib import Path
 
-from datedrift_core.cli import items as source_flags
+from datedrift_core.cli.items import add_source_flags, read_source
 from datedrift_core.errors import log
 from datedrift_core.tasks.kinds import get_kind
 from datedrift_core.tasks.kinds.outputs import read_outputs, totals
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    source_flags.configure(parser)
+    add_source_flags(parser)
     parser.add_argument("outputs", type=Path, metavar="OUTPUTS", help="a table of `item` and `output`")
     parser.add_argument("--unsafe-code", action="store_true", help="run generated code without a sandbox")
 
 
 def run(args: argparse.Namespace) -> int:
-    source = source_flags.read_source(args)
+    source = read_source(args)
     items, outputs = read_outputs(args.outputs, source)
     grades = get_kind(source.kind, "cot").grade(items, outputs, unsafe_code=args.unsafe_code)
     for item, grade in zip(items, grades, strict=True):

@@ -13,7 +13,7 @@ from datedrift_core.tasks.reading.from_table import READERS
 from datedrift_core.tasks.sources import load_items
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def add_source_flags(parser: argparse.ArgumentParser) -> None:
     """The positional SOURCE, and the flags that say how to read it."""
     parser.add_argument("source", metavar="SOURCE", help="a benchmark's name, a file or a folder")
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help="read benchmarks from here, not from the Hub")
@@ -29,6 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="whether the first row names the columns; without one they are the question, any options, and the answer",
     )  # fmt: skip
     parser.add_argument("--date", help=f"the day on which `calendar` is answered (default: {REFERENCE_DAY})")
+
+
+configure = add_source_flags
 
 
 def read_source(args: argparse.Namespace) -> ItemSet:

@@ -55,7 +55,8 @@ def _find_delimiter(sample: str, expect: Collection[str]) -> str:
 def _never_quoted(text: str) -> bool:
     """Many tools write tab-separated text in which a quotation mark is only a character, and a line is a row."""
     tabs = [line.count("\t") for line in _lines(text) if line.strip()]
-    if len(set(tabs[next((index for index, count in enumerate(tabs) if count), 0) :])) != 1:
+    titles = 0 if text.startswith('"') else next((index for index, count in enumerate(tabs) if count), 0)
+    if len(set(tabs[titles:])) != 1:
         return False
     fields = (field[0].strip() for field in re.finditer(r"[^\t\n]+", text))
     return any('"' in field and not re.fullmatch(_QUOTED, field) for field in fields)

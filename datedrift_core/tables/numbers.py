@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 
 from datedrift_core.errors import InputError, log
-from datedrift_core.tables.table import Table, as_text, is_blank
+from datedrift_core.tables.table import Table, as_text
 
 
 def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -49,16 +49,11 @@ def plain_numbers(table: Table, cells: list[object]) -> list[str | None]:
         log.warning('%s: "%s" and its like were read with a decimal comma.', table.path, example)
     unclear = [] if evidence else [at for at, found in enumerate(readings) if len(set(found.values())) == 2]
     # Semicolons and tabs are what spreadsheets write where the comma is the decimal mark.
-    for at in [at for at in unclear if table.delimiter == ";" or (table.delimiter == "\t" and "," in str(cells[at]))][
-        :1
-    ]:
+    if unclear and table.delimiter in (";", "\t"):
+        at, commas = unclear[0], sum("," in str(cells[at]) for at in unclear)
         problem = f'{table.where(table.rows[at])}: "{as_text(cells[at])}" may be {" or ".join(readings[at].values())}.'
-        if table.delimiter == ";" or 2 * len(unclear) > len(cells):
+        if table.delimiter == ";" or 2 * commas > len(cells):
             raise InputError(f"{problem} Write it without a thousands separator, or with one more decimal.")
-        log.warning("%s It was read as the first, since the other numbers are whole.", problem)
-    typed = (
-        isinstance(cell, int | float | Decimal) and type(cell) is not bool and not is_blank(cell) for cell in cells
-    )
-    return [
-        str(cell) if number else found.get(mark) for cell, number, found in zip(cells, typed, readings, strict=True)
-    ]
+        log.warning("%s It was read as the first.", problem)
+    typed = (str(cell) if isinstance(cell, int | float | Decimal) and type(cell) is not bool else "" for cell in cells)
+    return [text if text not in ("", "nan") else found.get(mark) for text, found in zip(typed, readings, strict=True)]

@@ -120,6 +120,10 @@ def test_unquoted_tab_separated_text_keeps_its_quotation_marks_and_its_rows(read
     assert cells(read("x\ty\n" + "".join(f"{a}\t{b}\n" for a, b in rows))) == rows
 
 
+def test_a_first_field_of_two_lines_is_no_title(read):
+    assert read('"x\ny"\tz\n1\t2\n').header == ("x\ny", "z")
+
+
 def test_rows_swallowed_by_a_stray_quotation_mark_are_pointed_out(read, caplog):
     read('a,b,c\n"5 inch,x,y\nor 6",x,y\n')
     assert "row 2 looks like 2 rows" in caplog.text

@@ -211,7 +211,7 @@ def test_columns_can_be_mapped_joined_and_switched_off(load):
 
 def test_a_column_that_is_not_used_is_named(load, caplog):
     load("weather,question,answer\nIt has rained all day and all night.,How wet?,50\n")
-    assert 'not used: "weather". To show one' in caplog.text
+    assert 'not used: "weather". If one is a passage' in caplog.text
 
 
 def test_letters_come_off_where_most_rows_have_them(load):
@@ -297,6 +297,11 @@ def test_expressions_are_kept_as_written(load):
     assert found.items[5].extra == {"solution": "So.", "notation": "latex"}
     assert answers(load([{"problem": "Find it.", "solution": r"It is $\boxed{\frac{\pi}{2}}$."}])) == [r"\frac{\pi}{2}"]
     assert answers(load("question,answer\nq,2x + 1\n", kind="number")) == ["2x + 1"]
+
+
+def test_naming_the_solution_leaves_the_answer(load):
+    found = load("question,steps,answer\nq,Add them.,5\n", columns={"solution": "steps"})
+    assert found.items == (Item("0", "q", "5", extra={"solution": "Add them."}),)
 
 
 def test_further_right_texts(load):

@@ -23,7 +23,8 @@ _LEAD_IN = re.compile(r"[\s:：#>-]*(?:(?:(?:the |la )?(?:option|choice|letter|o
 _LETTER = re.compile(r"[(\[{\"'“‘ ]*(?P<letter>[A-Za-z])(?![\dA-Za-zÀ-ɏ-]|['’][a-z]|\.[A-Za-z]\.)(?P<rest>.*)")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(ord("！"), ord("～"))}
 _HEDGE = re.compile(
-    r"[)\]]?(?: ?[,/&、或和] ?|,? (?:or|and|oder|und|ou|et|[oye]) )\(?(?:[B-HJ-Z]\b|[AI]\b(?! [a-z]))(?!\)? (?:is|are)\b)"
+    r"[)\]]?(?: ?[,/&、或和] ?|,? (?:or|and|oder|und|ou|et|[oye]) )"
+    r"\(?(?:[B-HJ-Z]\b|[AI]\b(?! [a-z]))(?!\)? (?:is|are)\b)"
 )
 #: Words that can follow the letter A or I, but neither the article nor the pronoun.
 _AFTER_A_LETTER = re.compile(r" +(?:because|since|as|is|and|or|but|which|given|due|based|here|for|with|in)\b| +[^\w\s]")

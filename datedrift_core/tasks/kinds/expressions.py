@@ -14,6 +14,7 @@ _DELIMITED = re.compile(r"(?<!\\)\$+(.*?[^\\])\$|\\[(\[](.+?)\\[)\]]")
 _TO_LATEX = {
     r"(?<![a-z\\])(?:sqrt|√) ?(?:\(([^()]*)\)|([\d.]+))": r"\\sqrt{\1\2}", r"π|(?<![a-z\\])pi\b": r"\\pi ",
     "²": "^2", "³": "^3", r"[×·]|(?<=\d) ?x ?(?=\d)": r"\\times ", "÷": "/", "−": "-", r"\^(-?\d\d+)": r"^{\1}",
+    r"(?<!\\)\$": "",
 }  # fmt: skip
 _LONGEST = 250  # characters; a model that is stuck in a loop would keep the parser for minutes
 _SECONDS = 20
@@ -48,6 +49,6 @@ def _verify(found: str, right: str) -> bool:
     for pattern, latex in _TO_LATEX.items():
         found, right = re.sub(pattern, latex, found), re.sub(pattern, latex, right)
     # Boxed, and as LaTeX only: Math-Verify's own search of a text takes "5\pi" for 5.
-    boxes = (rf"$\boxed{{{text.strip('$')}}}$" for text in (right, found))
+    boxes = (rf"$\boxed{{{text}}}$" for text in (right, found))
     gold, answer = (parse(box, [LatexExtractionConfig()], parsing_timeout=_SECONDS) for box in boxes)
     return bool(verify(gold, answer, timeout_seconds=_SECONDS))

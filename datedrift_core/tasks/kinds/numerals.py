@@ -96,7 +96,7 @@ def _heads_the_working(before: str, sentence: str, after: str) -> bool:
     """Some models put "Answer:" above their whole reply, whose first sentence is then no answer."""
     if re.fullmatch(r"1[.)].*", sentence) and re.search(r"\n[ *]*2[.)] ", after):
         return True
-    is_prose = re.match(r"[A-Z]", sentence) and "**" not in sentence
+    is_prose = sentence[:1].isalpha() and not sentence[0].islower() and "**" not in sentence
     return bool(is_prose and not re.search(r"\d", before) and re.search(r"\d", after))
 
 

@@ -48,7 +48,7 @@ def normalise(text: str) -> str:
         " " if unicodedata.category(sign[0][0])[0] == "P" and not sign["meant"] else sign[0]
         for sign in re.finditer(r"(?P<meant>(?<=\w)#|(?<!\w)-(?=\d)|(?<=\d)[./](?=\d))|[^`]", text)
     )
-    words = "".join(kept).split() or text.split()
+    words = ("".join(kept) if re.search(r"[^\W_]", text) else text).split()
     return " ".join([word for word in words[:-1] if word not in ("a", "an", "the")] + words[-1:])  # "vitamin A"
 
 

@@ -4,9 +4,9 @@ import re
 
 #: "Answer" in the languages of the multilingual benchmarks, with the colon or the verb that leads to it.
 ANSWER_ABROAD = (
-    r"(?:\b(?:antwort|lösung|antwoord|svar|vastaus|réponse|respuesta|risposta|resposta|răspuns|odpowiedź|odpověď"
+    r"(?:\b(?:antwort|antwoord|svar|vastaus|réponse|respuesta|risposta|resposta|răspuns|odpowiedź|odpověď"
     r"|válasz|cevap|yanıt|jawaban|jawapan|jibu|ìdáhùn|đáp án|trả lời|ответ|відповідь|απάντηση)(?:et|ul|nya)?"
-    r"|إجابة|الجواب|پاسخ|جواب|תשובה|उत्तर|উত্তর|సమాధానం|คำตอบ|答案|答え|[回解]?答|正解|답변?)"
+    r"|إجابة|الجواب|پاسخ|جواب|תשובה|उत्तर|উত্তর|సమాధానం|คำตอบ|答案|答え|(?<!解)答|正解|답변?)"
     r"(?: (?:corr?e[ct]+[ae]|finale?))?[*_]*(?: ?[:：]|[是为為は은는]|คือ"
     r"| (?:ist|lautet|is|er|är|est?|è|é|adalah|là|ni)\b)"
 )

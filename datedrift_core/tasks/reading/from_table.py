@@ -36,7 +36,7 @@ def open_table(path: Path, settings: Settings) -> Table:
         width = max((at for at, cell in enumerate(cells, 1) if cell), default=0)
         if settings.header or not cells[0] or plain_name(cells[0]) in map(plain_name, expect):
             return None
-        if width == 2 and re.search(r"\w\W", cells[0]) and re.fullmatch(r"-?\d[\d.,]*", cells[1]):
+        if width == 2 and re.search(r"\w\W|[\u2e80-\ud7ff]{6}", cells[0]) and re.fullmatch(r"-?\d[\d.,E+]*", cells[1]):
             return ["question", "answer"]
         is_mmlu = width == 6 and cells[5].upper() in tuple("ABCD") and cells[2:6] != list("ABCD")
         return ["question", *"ABCD", "answer"] if is_mmlu else None
@@ -47,9 +47,7 @@ def open_table(path: Path, settings: Settings) -> Table:
 def from_table(table: Table, settings: Settings, *, id_prefix: str = "") -> ItemSet:
     """`id_prefix` goes before row numbers, which stand in where the file has no ids."""
     if not table.rows:
-        raise InputError(
-            f"{table.path}: there are no questions. It needs a header and a row below it (or --no-header)."
-        )
+        raise InputError(f"{table.path}: there are no questions. It needs a row below its header, or --no-header.")
     from_hub = table.header == _MMLU_ON_HUB and table.path.suffix == ".parquet"
     if from_hub and isinstance(table.rows[0].values["answer"], int) and settings.answer_base is None:
         settings = replace(settings, answer_base=0)
@@ -64,9 +62,8 @@ def from_table(table: Table, settings: Settings, *, id_prefix: str = "") -> Item
     if kind in ("number", "text") and not settings.kind:
         refuse_hidden_options(layout, kind, items)
     if unused := layout.filled(layout.unused()):
-        remedy = "To show one to the model, use `columns: {passage: COLUMN}` (--columns passage=COLUMN)."
-        is_prose = any(len(str(layout.table.rows[0].values[name]).split()) > 6 for name in unused)
-        log.warning("%s: these columns are not used: %s.%s", table.path, quoted(unused), f" {remedy}" * is_prose)
+        remedy = "If one is a passage that the questions need, name it with " + setting("passage")
+        log.warning("%s: these columns are not used: %s. %s.", table.path, quoted(unused), remedy)
     return ItemSet(stem(table.path), kind, tuple(items))
 
 
@@ -99,7 +96,7 @@ def _with_passages(items: list[Item], passages: list[str]) -> list[Item]:
         if passage not in item.question:
             item = replace(item, question=f"{passage}\n\n{item.question}")
             if shared:
-                mark = digest(passage)[:8]
+                mark = digest(as_label(passage))[:8]
                 item = replace(item, subject=item.subject or f"passage {mark}", extra={**item.extra, "passage": mark})
         found.append(item)
     return found
@@ -117,9 +114,7 @@ def _ids(layout: Layout, prefix: str) -> list[str]:
     first: dict[str, str] = {}
     for row, name in zip(layout.table.rows, _one_spelling(layout.texts("id")), strict=True):
         if name in first:
-            remedy = (
-                f"Make the ids unique, or name another column with {setting('id')}; an empty name numbers the rows."
-            )
+            remedy = f"Make the ids unique, or choose with {setting('id')}; an empty name numbers the rows."
             raise layout.error(f'the id "{name[:60]}" is already that of {first[name]}. {remedy}', row)
         first[name] = row.place
     return list(first)

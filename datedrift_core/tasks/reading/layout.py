@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from string import ascii_uppercase
 from typing import Any
 
-from datedrift_core.errors import InputError, suggest
+from datedrift_core.errors import InputError, log, suggest
 from datedrift_core.tables import Row, Table, as_text, is_blank, limits, plain_name
 from datedrift_core.tasks.item import KindName
 
@@ -124,6 +124,8 @@ class Layout:
         if found := self.take(*parts):
             return found
         if column := rest.column(*NAMES[part], *_LAST_RESORT.get(part, ())):
+            if part == "question" and self.filled([column]):
+                log.info('%s: "%s" is read as the question.', self.table.path, column)
             self.given[part] = [column]
             return [column]
         advice = f'Call one "{part}", or name it with {setting(part)}.'

@@ -38,11 +38,16 @@ def _is_words(answer: str) -> bool:
     return bool(re.search(r"[^\W\d]{2}|[^\W\x00-\x7f]", answer)) and not (_is_number(answer) or _MATH.search(answer))
 
 
+def _answer_column(layout: Layout) -> str:
+    [column] = layout.given["answer"] = layout.take("answer", "answer_text") or layout.require("answer", "solution")
+    return column
+
+
 def _answers(layout: Layout) -> list[list[str]]:
     """Each row's answer, and any others that are right too."""
-    [column] = layout.require("answer", "solution", "answer_text")
+    column = _answer_column(layout)
     cells = ((row, row.values[column]) for row in layout.table.rows)
-    lists = ((row, cell or [None] if isinstance(cell, list) else [cell]) for row, cell in cells)
+    lists = ((row, (cell or [None]) if isinstance(cell, list) else [cell]) for row, cell in cells)
     return [[layout.text(row, "answer", answer) for answer in answers] for row, answers in lists]
 
 
@@ -71,16 +76,15 @@ def number_items(layout: Layout) -> list[Item]:
     rows, questions = layout.table.rows, layout.texts("question")
     if questions[-1].lower().rstrip(":") in ("total", "grand total", "sum"):
         raise layout.error("this is a total, not a question. Remove the row.", rows[-1])
-    steps, results = zip(*map(_steps_and_result, layout.texts("answer", "solution", "answer_text")), strict=True)
-    solutions = layout.texts("solution", required=False) if layout.given.get("answer") else [""] * len(rows)
+    column = _answer_column(layout)
+    steps, results = zip(*map(_steps_and_result, layout.texts("answer")), strict=True)
+    solutions = layout.texts("solution", required=False) if layout.take("solution") != [column] else [""] * len(rows)
     if others := [result for result in results if not _is_number(result)]:
         # LaTeX shows that the others, such as (3, -1) or 2x + 1, are no slips. So does the user's `kind`.
         if not any(map(_MATH.search, others)) and (layout.settings.kind is None or any(map(_is_words, others))):
-            problem = (
-                f'the answer "{others[0][:60]}" is not a number. Correct it; or, for multiple choice, {_OR_OPTIONS}'
-            )
-            remedy = "or set `kind` (--kind) to `text`, or to `number` for expressions"
-            raise layout.error(f"{problem}; {remedy}.", rows[results.index(others[0])])
+            problem = f'the answer "{others[0][:60]}" is not a number. Correct it; or {_OR_OPTIONS}; or set `kind`'
+            row = rows[results.index(others[0])]
+            raise layout.error(f"{problem} (--kind) to `text`, or to `number` for expressions.", row)
         log.info('%s: answers such as "%s" are compared as mathematics.', layout.table.path, others[0][:60])
     answers, notation = (list(results), {"notation": "latex"}) if others else (_numbers(layout, results), {})
     return [
@@ -91,7 +95,7 @@ def number_items(layout: Layout) -> list[Item]:
 
 def _numbers(layout: Layout, results: tuple[str, ...]) -> list[str]:
     """Each result with a decimal point, and without separators, exponent or leading currency sign."""
-    table, [column] = layout.table, layout.require("answer", "solution", "answer_text")
+    table, [column] = layout.table, layout.take("answer")
     amounts = [_AMOUNT.fullmatch(result) for result in results]
     cells: list[object] = []
     for row, amount in zip(table.rows, amounts, strict=True):

@@ -20,6 +20,7 @@ _ELEMENT = rf"{_STRING}|[-+]?[\d.]++(?:e[-+]?\d++)?|None|True|False"
 _PRINTED_LIST = re.compile(rf"[\[(]\s*+(?:(?:{_ELEMENT})[\s,]*+)++[\])]")
 #: `A. `, `(A)`, `[a]` or `A、`, but not the start of `A.D. 800`.
 _MARK = r"([(（\[]?)([A-Za-z])([)）\]:：．、]|\.(?![A-Za-z]\.))\s*(?=\S)"
+_HEADING = re.compile(r"(?:^|(?<=[\n.?!])) ?(?:answer )?(?:options|choices):\s*\Z", re.I)
 
 
 class Options(NamedTuple):
@@ -29,15 +30,14 @@ class Options(NamedTuple):
 
 def read_options(layout: Layout, columns: list[str]) -> list[Options]:
     table, found = layout.table, []
-    lists = (
-        [[row.values[column] for column in columns] for row in table.rows] if columns[1:] else _lists(layout, *columns)
-    )
+    several = len(columns) > 1
+    lists = [[row.values[column] for column in columns] for row in table.rows] if several else _lists(layout, *columns)
     if dated := [row for row in table.rows if any(isinstance(row.values[column], date) for column in columns)]:
         log.warning("%s: an option is stored as a date. Spreadsheets do that to 3/7.", table.where(dated[0]))
     label_column = table.column(columns[0].removesuffix("text") + "label") if columns[0].endswith(".text") else None
     layout.given["labels"] = [label_column] if label_column else []
     for row, cells in zip(table.rows, lists, strict=True):
-        if None in cells and len(columns) == 1:
+        if None in cells and not several:
             raise layout.error('an option is null. Write "None" as text, or remove it.', row)
         labels = (_as_list(row.values[label_column]) or []) if label_column else []
         if cells and all(isinstance(cell, dict) and "text" in cell for cell in cells):
@@ -80,9 +80,7 @@ def split_question(question: str) -> tuple[str, list[str]]:
             options = [question[mark.end() : after.start()].strip() for mark, after in pairwise(marks)]
             last = re.sub(r"\s+(?:Answer|A):$", "", question[marks[-1].end() :])
             last, _, closing = (last, "", "") if "\n" in "".join(options) else last.partition("\n")
-            stem = re.sub(
-                r"(?i)(?:^|(?<=[\n.?!])) ?(?:answer )?(?:options|choices):\s*$", "", question[: marks[0].start()]
-            )
+            stem = _HEADING.sub("", question[: marks[0].start()])
             return f"{stem.strip()}\n{closing.strip()}".strip(), [*options, last]
     return question, []
 
@@ -108,15 +106,11 @@ def _lists(layout: Layout, column: str) -> list[list[Any]]:
     joined = {at: as_text(rows[at].values[column]) for at, parsed in enumerate(lists) if parsed is None}
     # One separator for the whole file, so that a semicolon inside one row's option does not cut that row alone.
     separator = max("\n|;,", key=lambda mark: sum(mark in text for text in joined.values()))
-    cut = {
-        at: [part for part in text.split(separator) if separator != "\n" or part.strip()] for at, text in joined.items()
-    }
+    cut = {at: re.split(r"\n\s*" if separator == "\n" else f"[{separator}]", text) for at, text in joined.items()}
     for at, text in joined.items():
         broken_list = text[0] in "[{" and text[-1] in "]}" and separator in ",\n"
         if separator not in text or broken_list or (separator == "," and re.search(r"\d,\d\d\d(?!\d)", text)):
-            remedy = (
-                'Write a JSON list such as ["red", "green"], separate them with "|", or give each a column (A, B, ...).'
-            )
+            remedy = 'Write a JSON list such as ["red", "green"], separate them with "|", or give each a column.'
             raise layout.error(f"it is not clear where one option ends and the next begins. {remedy}", rows[at])
     usual = mode([len(parts) for parts in cut.values()] or [0])
     if odd := next((rows[at] for at, parts in cut.items() if len(parts) != usual), None):

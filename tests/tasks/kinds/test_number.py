@@ -51,6 +51,7 @@ def grade(output, gold, question="Mo packs 4 boxes a day. How many in 3 days?"):
         ("-0.5", [r"-\frac{1}{2}", r"\frac{-1}{2}"]),
         ("2.5", ["2 1/2", r"2\frac{1}{2}", "2½"]),
         ("1200000", ["$1.2 million", "12,00,000", "Answer: 1.200.000"]),
+        ("18", ["ステップごとの答え：最初は9個です。\n2倍で18", "Ответ: Сначала 9.\nПотом 18", "答案是18，用了2天"]),
         ("3", ["The values are 1,2,3"]),
         (
             "8",
@@ -190,4 +191,4 @@ def test_agrees_with_the_published_labels(data_dir):
         solutions = [value for value in row.values() if isinstance(value, dict)]
         agreed += [grade(each["solution"], gold, row["question"]).score == each["is_correct"] for each in solutions]
     assert len(agreed) == 1200
-    assert sum(agreed) / 1200 >= 0.998
+    assert all(agreed)

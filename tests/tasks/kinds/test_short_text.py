@@ -23,7 +23,7 @@ def test_right_however_it_is_written(output):
     ("answer", "output"),
     [("Paris", "Lyon"), ("Paris", "It is not Paris."), ("Paris", "Lyon or Paris"), ("Paris", "Paris, Texas"),
      ("Paris", "Lyon is, and so is Paris"), ("C#", "C"), ("C++", "C"), ("-1.5 m", "15 m"), ("vitamin A", "vitamin"),
-     ("कम", "काम"), ("?", "!")],
+     ("कम", "काम"), ("] >", ") >")],
 )  # fmt: skip
 def test_wrong(answer, output):
     assert (grade(output, answer).score, grade(output, answer).parsed) == (0, True)

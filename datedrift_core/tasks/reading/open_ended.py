@@ -119,7 +119,7 @@ def refuse_hidden_options(layout: Layout, kind: KindName, items: list[Item]) -> 
     indexes = most >= 2 and all(re.fullmatch(r"\d\d?", str(item.answer)) and int(item.answer) <= most for item in items)
     texts = all(
         any(str(item.answer) in as_text(row.values[name]) for name in lists)
-        or (len(spare) >= 2 and item.answer in (as_text(row.values[name]) for name in spare))
+        or (len(spare) >= 2 and str(item.answer) in (as_text(row.values[name]) for name in spare))
         for item, row in zip(items, rows, strict=True)
     )
     if texts if kind == "text" else indexes:

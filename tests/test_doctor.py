@@ -46,7 +46,7 @@ def test_it_says_which_benchmarks_a_folder_holds(cli, tmp_path, tiny_folder):
 
 @pytest.mark.parametrize(
     ("flags", "said"),
-    [(["--data-dir", "/no/such"], "is not a folder"), (["--tensor-parallel", "2"], "only vLLM can honour")],
+    [(["--data-dir", "/no/such"], "is not a folder"), (["--tensor-parallel", "2"], "cannot honour")],
 )
 def test_bad_input_is_no_finding(cli, flags, said):
     code, _, error = cli("doctor", "--engine", "torch", *flags)

@@ -1,10 +1,14 @@
 """Engines run a model: tokens in, log-probabilities or tokens out. Each is imported only when it is asked for."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from functools import partial
 from importlib import import_module
 from typing import Any
 
+from datedrift_core import moved
 from datedrift_core.engines import devices
+from datedrift_core.engines.backend import Backend, Settings
 from datedrift_core.engines.devices import DTYPES, resolve_device
 from datedrift_core.engines.protocol import (
     Engine,
@@ -15,32 +19,22 @@ from datedrift_core.engines.protocol import (
     ScoreRequest,
     TextRequest,
 )
-from datedrift_core.engines.vllm import settings as vllm
+from datedrift_core.engines.vllm.settings import VLLM
 from datedrift_core.errors import InputError, suggest
-from datedrift_core.study.schema import Model, Study
 
 __all__ = [
-    "DTYPES",
-    "ENGINES",
-    "Engine",
-    "GenerateRequest",
-    "Generation",
-    "Likelihood",
-    "Sampling",
-    "ScoreRequest",
-    "TextRequest",
-    "describe_engine",
-    "engine_arguments",
-    "load_engine",
-    "resolve_device",
-    "resolve_dtype",
-    "resolve_engine",
-    "settle",
-]
+    "DTYPES", "ENGINES", "Backend", "Engine", "GenerateRequest", "Generation", "Likelihood", "Sampling", "ScoreRequest",
+    "Settings", "TextRequest", "describe_engine", "engine_arguments", "load_engine", "resolve_device", "resolve_dtype",
+    "resolve_engine", "resolve_settings",
+]  # fmt: skip
+__getattr__ = partial(moved.lookup, __name__)
 
-# Each module has `load(model, *, revision, dtype, device, trust_remote_code) -> Engine`; vLLM's takes three more.
-# A served model ("http") has no weights to load, and sweep/hosted.py talks to it.
-ENGINES = {"torch": "datedrift_core.engines.pytorch.engine", "vllm": "datedrift_core.engines.vllm.engine"}
+#: A module's name alone stands for `Backend(module)`. A served model has no weights to load, and no entry.
+ENGINES: dict[str, Backend | str] = {
+    "torch": Backend("datedrift_core.engines.pytorch.engine", honours=["head_dtype"]),
+    "vllm": VLLM,
+}
+_OPTIONAL = {"tensor_parallel": [1], "batch_invariant": [False, "auto"], "engine_options": [{}], "head_dtype": [None]}
 
 
 def resolve_engine(name: str, device: str = "auto") -> str:
@@ -52,29 +46,39 @@ def resolve_engine(name: str, device: str = "auto") -> str:
 
 def resolve_dtype(dtype: str = "auto", device: str = "auto", engine: str = "torch") -> str:
     """The precision that a model would run in. Loads no weights."""
-    return vllm.default_dtype(device) if (dtype, engine) == ("auto", "vllm") else devices.resolve_dtype(dtype, device)
+    if dtype not in ("auto", *DTYPES):
+        raise InputError(f'There is no dtype "{dtype}". {suggest(dtype, ["auto", *DTYPES])}')
+    return _backend(engine).default_dtype(device) if dtype == "auto" else dtype
 
 
-def settle(spec: Model, study: Study | None, config: Callable[[], Any]) -> Model:
-    """The model with its engine and batch invariance decided. `config` gives its transformers config, if needed."""
-    name = resolve_engine(spec.engine, spec.device)
-    if name != "vllm":
-        _refuse_vllm_settings(spec.label, spec.tensor_parallel, spec.batch_invariant is True, spec.engine_options)
-        return spec.model_copy(update={"engine": name, "batch_invariant": False})
-    options = vllm.checked_options(spec.label, spec.engine_options)
-    invariant = vllm.batch_invariance(spec, study, config)
-    return spec.model_copy(update={"engine": name, "batch_invariant": invariant, "engine_options": options})
+def resolve_settings(settings: Settings, config: Callable[[], Any], keep_noise: bool = False) -> Settings:
+    """Decide the engine and batch invariance, which are part of the cells' keys, without loading weights.
+
+    `config` gives the model's transformers config. `keep_noise` says that the noise between batches is being measured.
+    """
+    settings = replace(settings, engine=resolve_engine(settings.engine, settings.device))
+    backend = _backend(settings.engine)
+    for name, unset in _OPTIONAL.items():
+        if name not in backend.honours and getattr(settings, name) not in unset:
+            raise InputError(
+                f"{settings.label}: this model would run on {settings.engine}, which cannot honour `{name}`. Remove "
+                "the key, or set `engine: vllm` on a machine where `make gpu` has installed it."
+            )
+    return replace(settings, **backend.decide(settings, config, keep_noise))
 
 
-def describe_engine(settled: Model) -> str:
+def describe_engine(settled: Settings) -> str:
     """The engine and those of its settings that can change a result, for signatures and the cells' keys."""
-    return vllm.describe(settled) if settled.engine == "vllm" else settled.engine
+    fields = _backend(settled.engine).describe(settled)
+    fields += [f"head_dtype={settled.head_dtype}"] if settled.head_dtype else []
+    return f"{settled.engine}({';'.join(fields)})" if fields else settled.engine
 
 
-def engine_arguments(settled: Model) -> dict[str, Any]:
+def engine_arguments(settled: Settings) -> dict[str, Any]:
     """Plain data for `load_engine`, which another machine can be sent."""
-    named = {"revision", "dtype", "device", "trust_remote_code", "tensor_parallel", "batch_invariant", "engine_options"}
-    return {"name": settled.engine, "model": settled.id, **settled.model_dump(include=named)}
+    values = asdict(Settings.of(settled))
+    del values["label"]
+    return {"name": values.pop("engine"), "model": values.pop("id"), **values}
 
 
 def load_engine(
@@ -88,28 +92,20 @@ def load_engine(
     tensor_parallel: int = 1,
     batch_invariant: bool = False,
     engine_options: Mapping[str, Any] | None = None,
+    head_dtype: str | None = None,
 ) -> Engine:
     """Load `model`, a Hugging Face id or a folder, into the engine called `name`."""
-    name = resolve_engine(name, device)
-    if name not in ENGINES:
+    if name not in ("auto", *ENGINES):
         raise InputError(f'{model}: there is no engine "{name}". {suggest(name, ["auto", *ENGINES])}')
-    more: dict[str, Any] = {}
-    if name == "vllm":
-        more = {"tensor_parallel": tensor_parallel, "batch_invariant": batch_invariant, "options": engine_options or {}}
-    else:
-        _refuse_vllm_settings(model, tensor_parallel, batch_invariant, engine_options)
-        device = resolve_device(device)
-    dtype = resolve_dtype(dtype, device, name)
-    engine: Engine = import_module(ENGINES[name]).load(
-        model, revision=revision, dtype=dtype, device=device, trust_remote_code=trust_remote_code, **more
-    )
+    optional = (tensor_parallel, batch_invariant, engine_options or {}, head_dtype)
+    given = resolve_settings(Settings(model, model, name, revision, dtype, device, trust_remote_code, *optional), dict)
+    backend = _backend(given.engine)
+    arguments = {key: getattr(given, key) for key in ("revision", "device", "trust_remote_code", *backend.honours)}
+    dtype = resolve_dtype(dtype, device, given.engine)
+    engine: Engine = import_module(backend.module).load(model, dtype=dtype, **arguments)
     return engine
 
 
-def _refuse_vllm_settings(model: str, tensor_parallel: int, invariant: bool, options: Mapping[str, Any] | None) -> None:
-    asked = {"tensor_parallel": tensor_parallel > 1, "batch_invariant": invariant, "engine_options": bool(options)}
-    if name := next((name for name in asked if asked[name]), None):
-        raise InputError(
-            f"{model}: only vLLM can honour `{name}`, and this model would run on torch. Remove the key, or set "
-            "`engine: vllm` on a machine where `make gpu` has installed it."
-        )
+def _backend(name: str) -> Backend:
+    entry = ENGINES.get(name, name)
+    return entry if isinstance(entry, Backend) else Backend(entry)

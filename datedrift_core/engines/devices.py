@@ -75,11 +75,7 @@ def vllm_build() -> str | None:
     return "cpu" if on_cpu else "gpu"
 
 
-def resolve_dtype(dtype: str = "auto", device: str = "auto") -> str:
-    if dtype in DTYPES:
-        return dtype
-    if dtype != "auto":
-        raise InputError(f'There is no dtype "{dtype}". {suggest(dtype, ["auto", *DTYPES])}')
+def default_dtype(device: str) -> str:
     device = resolve_device(device)
     # Most CPUs emulate half precision slowly, and on MPS bfloat16 depends on the chip and the macOS version.
     if not device.startswith("cuda"):

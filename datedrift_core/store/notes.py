@@ -7,7 +7,7 @@ import pandas as pd
 LOW_LETTER_MASS = 0.5
 NOTED_COLUMNS = (
     "model", "task", "date", "shots", "date_via", "channel",
-    "letter_mass", "measured", "inclusion", "device", "fingerprint",
+    "letter_mass", "margin", "measured", "inclusion", "device", "fingerprint",
 )  # fmt: skip
 
 
@@ -45,6 +45,13 @@ def notes_on(cells: pd.DataFrame, progress: pd.DataFrame) -> list[str]:
     for (model, task), mass in masses[masses < LOW_LETTER_MASS].groupby(level=["model", "task"], observed=True):
         where = ", ".join(f"{name} {level}" for name, level in zip(arms, mass.idxmin()[2:], strict=True))
         notes.append(letter_mass_warning(model, task, mass.min(), f" (with {where})" if where else ""))
+    if (tied := cells.loc[cells["margin"] == 0, "model"].value_counts()).any():
+        known = cells["margin"].groupby(cells["model"], observed=True).count()
+        counts = ", ".join(f"{n:,} of {known[model]:,} measured cells of {model}" for model, n in tied.items() if n)
+        notes.append(
+            f"The two likeliest options tie exactly in {counts}. The earlier option wins, as in a harness, which can "
+            "look like a bias for early letters. In half precision, `head_dtype: float32` separates them."
+        )
     for task, block in cells[["task", "model", "date"]].drop_duplicates().groupby("task", observed=True):
         seen = [set(days) for _, days in block.dropna().groupby("model", observed=True)["date"]]
         if len(seen) > 1 and not set.intersection(*seen) and not left:

@@ -29,6 +29,7 @@ class Model(Served):
     revision: str | None = None
     engine: Literal["auto", "torch", "vllm", "http"] = "auto"
     dtype: Annotated[Literal["auto", Dtype], BeforeValidator(full_dtype_name)] = "auto"
+    head_dtype: Annotated[Literal["float32"] | None, BeforeValidator(full_dtype_name)] = None
     device: str = "auto"
     tensor_parallel: Count = 1
     batch_invariant: bool | Literal["auto"] = "auto"
@@ -60,7 +61,7 @@ class Model(Served):
     @model_validator(mode="after")
     def _check_served(self) -> Self:
         if self.url:
-            for name in ("dtype", "device", "tensor_parallel", "batch_invariant", "engine_options"):
+            for name in ("dtype", "head_dtype", "device", "tensor_parallel", "batch_invariant", "engine_options"):
                 if getattr(self, name) != Model.model_fields[name].get_default(call_default_factory=True):
                     raise ValueError(f"`{name}` is up to the server. Remove it; a request's fields go in `request`.")
             if self.api == "raw" and not self.rendered_from:

@@ -79,14 +79,16 @@ def test_what_can_change_a_result_is_in_the_keys_and_the_signature(machine, stud
 
     def planned(**settings):
         plan = Plan(load_study({**study, "models": [{"id": study["models"][0], "dtype": "float32", **settings}]}))
-        fields = dict(field.split(":", 1) for field in signature(plan.models[0], plan.tasks[0]).split("|"))
-        return plan.models[0].settings[0].key, fields["engine"]
+        return plan.models[0].settings[0].key, signature(plan.models[0], plan.tasks[0])["engine"]
 
     changes = [{}, {"batch_invariant": False}, {"tensor_parallel": 2}, {"engine_options": {"kv_cache_dtype": "fp8"}}]
     keys, names = zip(planned(), *(planned(engine="vllm", **change) for change in changes), strict=True)
     assert len(set(keys)) == len(set(names)) == 5
     assert names[:3] == ("torch", "vllm(batch_invariant=yes)", "vllm(batch_invariant=no)")
     assert planned(engine="vllm", engine_options={"gpu_memory_utilization": 0.5}) == (keys[1], names[1])
+    more, names = zip(planned(head_dtype="fp32"), planned(engine="vllm", head_dtype="float32"), strict=True)
+    assert names == ("torch(head_dtype=float32)", "vllm(batch_invariant=yes;head_dtype=float32)")
+    assert len({*keys, *more}) == 7
 
 
 def test_decimals_that_a_study_file_keeps_as_text_become_numbers():
@@ -99,9 +101,9 @@ def test_decimals_that_a_study_file_keeps_as_text_become_numbers():
 @pytest.mark.parametrize(
     ("settings", "said"),
     [
-        ({"engine": "torch", "tensor_parallel": 2}, "only vLLM can honour `tensor_parallel`"),
-        ({"engine": "torch", "batch_invariant": True}, "only vLLM can honour `batch_invariant`"),
-        ({"engine_options": {"block_size": 32}}, "only vLLM can honour `engine_options`"),
+        ({"engine": "torch", "tensor_parallel": 2}, "cannot honour `tensor_parallel`"),
+        ({"engine": "torch", "batch_invariant": True}, "cannot honour `batch_invariant`"),
+        ({"engine_options": {"block_size": 32}}, "cannot honour `engine_options`"),
         ({"engine": "vllm", "engine_options": {"dtype": "half"}}, "Use the model's key `dtype`"),
         ({"engine": "vllm", "engine_options": {"logprobs_mode": "raw_logits"}}, "`logprobs_mode` cannot be set"),
         ({"engine": "vllm"}, "vLLM is not installed. `make gpu`"),

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 from transformers import AutoTokenizer
 
-from datedrift_core.engines.devices import describe_device
+from datedrift_core.engines.devices import describe_device, resolve_device
 from datedrift_core.engines.protocol import GenerateRequest, Generation, Likelihood, Sampling, ScoreRequest, TextRequest
 from datedrift_core.engines.pytorch import checks, decoding, plain
+from datedrift_core.engines.pytorch.inference import Inference
 from datedrift_core.engines.pytorch.packed import Walker
 from datedrift_core.engines.pytorch.rows import Advance, Row
 from datedrift_core.engines.pytorch.sampling import choose
@@ -24,17 +25,20 @@ T = TypeVar("T")
 Places = list[tuple[int, int]]  # a request's number, and its first row in a batch
 
 
-def load(model: str, *, dtype: str, device: str, **source: Any) -> "TorchEngine":
-    return TorchEngine(load_model(model, dtype=dtype, device=device, **source), **source)
+def load(model: str, *, dtype: str, device: str, head_dtype: str | None, **source: Any) -> "TorchEngine":
+    loaded = load_model(model, dtype=dtype, device=resolve_device(device), **source)
+    return TorchEngine(loaded, head_dtype=head_dtype, **source)
 
 
 class TorchEngine:
-    def __init__(self, model: Any, **source: Any) -> None:
-        self.model = model
-        self.source = source
+    """Runs a loaded transformers model, and leaves it as it was. Only `stop_text` needs the tokenizer."""
+
+    def __init__(self, model: Any, tokenizer: Any = None, head_dtype: str | None = None, **source: Any) -> None:
+        self.model, self.tokenizer, self.head_dtype, self.source = model, tokenizer, head_dtype, source
         self.kind: str = model.device.type
         self.device = f"torch/{describe_device(str(model.device))}"
-        self.packs = checks.can_pack(model)
+        with Inference(model, head_dtype).active():
+            self.packs = checks.can_pack(model)
         self.switch = checks.rope_switch(model)
         # The most new tokens and rows in a batch. A CPU gains nothing from more, and should save every few seconds.
         self.tokens, self.rows = (1280, 64) if self.kind == "cpu" else (8192, 256)
@@ -140,7 +144,7 @@ class TorchEngine:
     def _shrinking(self, attempt: Callable[[], Iterator[T]], batch_size: int) -> Iterator[T]:
         """Run `attempt` to its end, or until memory runs out; then the next attempt has smaller batches."""
         try:
-            yield from attempt()
+            yield from Inference(self.model, self.head_dtype).each(attempt())
             return
         except (RuntimeError, MemoryError) as error:
             if not out_of_memory(error):
@@ -175,11 +179,9 @@ class TorchEngine:
         return int(2 * getattr(config, "num_hidden_layers", 1) * size * self.model.dtype.itemsize)
 
     def _decode(self, tokens: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(tokens))
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        return AutoTokenizer.from_pretrained(self.model.name_or_path, **self.source)
+        if self.tokenizer is None:
+            self.tokenizer = AutoTokenizer.from_pretrained(self.model.name_or_path, **self.source)
+        return str(self.tokenizer.decode(tokens))
 
     @cached_property
     def _pads_left(self) -> bool:

@@ -1,12 +1,12 @@
 """Load a model's weights, or say why that cannot work and what to do."""
 
+import os
 from typing import Any
 
-import psutil
 import torch
 from huggingface_hub.errors import GatedRepoError
-from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
-from transformers.utils import logging
+from transformers import AutoConfig, AutoModelForCausalLM
+from transformers.utils import is_accelerate_available, logging
 
 from datedrift_core.errors import InputError
 
@@ -24,7 +24,7 @@ def load_model(name: str, *, revision: str | None, dtype: str, device: str, trus
         model, report = AutoModelForCausalLM.from_pretrained(
             name,
             dtype=getattr(torch, dtype),
-            device_map=device,
+            device_map=device if is_accelerate_available() else None,
             attn_implementation="eager" if capped else None,
             output_loading_info=True,
             **source,
@@ -38,9 +38,7 @@ def load_model(name: str, *, revision: str | None, dtype: str, device: str, trus
             f"{name}: the checkpoint lacks {len(missing)} of the model's weights, such as {missing[0]}, and they "
             "would be filled with random numbers. Use a complete checkpoint of a causal language model."
         )
-    # The study alone decides how to decode; a repetition penalty in the checkpoint would apply on one path only.
-    model.generation_config = GenerationConfig()
-    return model.eval()
+    return model.eval() if is_accelerate_available() else model.eval().to(device)
 
 
 def out_of_memory(error: BaseException) -> bool:
@@ -53,7 +51,7 @@ def capacity(device: str) -> int:
     """The device's memory in bytes. Not what is free now, which would make batches depend on other programs."""
     if device.startswith("cuda"):
         return int(torch.cuda.get_device_properties(device).total_memory)
-    return int(psutil.virtual_memory().total)
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _check_fit(name: str, config: Any, dtype: str, device: str, trust_remote_code: bool) -> None:

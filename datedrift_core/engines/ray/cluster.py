@@ -10,15 +10,16 @@ from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
+from datedrift_core.engines import Settings
 from datedrift_core.engines.ray import worker
 from datedrift_core.errors import InputError, log
-from datedrift_core.study.schema import Model
 
 try:
     import ray
 except ImportError:
     raise InputError("`executor: ray` needs Ray. Install it with `pip install ray`, or remove that key.") from None
 
+Resources = dict[str, float]
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 _PATIENCE_SECONDS = 60
 
@@ -70,11 +71,11 @@ def _start_here(resources: Mapping[str, Any]) -> None:
             ) from None
 
 
-def nodes() -> list[dict[str, float]]:
+def nodes() -> list[Resources]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def placement(spec: Model, workers: int | None, cluster: Sequence[Mapping[str, float]]) -> tuple[int, dict[str, float]]:
+def placement(spec: Settings, workers: int | None, cluster: Sequence[Resources]) -> tuple[int, Resources]:
     """The number of replicas, and what each reserves. A replica's GPUs are on one node."""
     if spec.device.startswith("cuda:"):
         raise InputError(f"{spec.label}: Ray chooses each worker's GPU. Write `device: cuda`, not {spec.device}.")
@@ -94,14 +95,16 @@ def placement(spec: Model, workers: int | None, cluster: Sequence[Mapping[str, f
     return replicas, {"num_cpus": math.floor(share) or math.floor(share * 1000) / 1000}
 
 
-def settle(spec: Model) -> Model:
-    """The model with "auto" decided by a worker: cell keys hold engine and precision, and the driver may lack a GPU."""
-    if spec.url:
-        return spec
+def settle(spec: Any) -> Any:
+    return spec if spec.url else spec.model_copy(update=decided_by_worker(Settings.of(spec)))
+
+
+def decided_by_worker(spec: Settings) -> dict[str, Any]:
+    """The values that "auto" has on a worker: cell keys hold engine and precision, and the driver may lack a GPU."""
     _, reserved = placement(spec, None, nodes())
     one = {"num_gpus": min(reserved.get("num_gpus", 0), 1), "num_cpus": min(reserved["num_cpus"], 1)}
     try:
-        return spec.model_copy(update=get(ray.remote(worker.decide).options(**one).remote(spec), spec.label))
+        return dict(get(ray.remote(worker.decide).options(**one).remote(spec), spec.label))
     except ray.exceptions.RayError as error:
         raise failure(spec.label, error) from None
 

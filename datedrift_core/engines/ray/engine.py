@@ -8,20 +8,11 @@ from typing import Any, NamedTuple
 
 import ray
 
-from datedrift_core.engines import (
-    Engine,
-    GenerateRequest,
-    Generation,
-    Likelihood,
-    Sampling,
-    ScoreRequest,
-    TextRequest,
-    load_engine,
-)
+from datedrift_core.engines import Engine, Settings, load_engine
+from datedrift_core.engines.protocol import GenerateRequest, Generation, Likelihood, Sampling, ScoreRequest, TextRequest
 from datedrift_core.engines.ray import cluster, worker
 from datedrift_core.errors import InputError, log
 from datedrift_core.keys import digest
-from datedrift_core.study.schema import Model
 
 _ATTEMPTS = 3  # a call or a model that kills its worker would otherwise do so for ever
 _PIECE_BYTES = 64 << 20
@@ -42,7 +33,7 @@ class RayEngine:
     """`arguments` go to `load` on each worker. Work starts with the first replica that is ready."""
 
     def __init__(
-        self, spec: Model, arguments: dict[str, Any], workers: int | None, load: Callable[..., Engine] = load_engine
+        self, spec: Settings, arguments: dict[str, Any], workers: int | None, load: Callable[..., Engine] = load_engine
     ) -> None:
         self._spec, self._arguments, self._load = spec, arguments, load
         self.replicas, self._reserved = cluster.placement(spec, workers, cluster.nodes())

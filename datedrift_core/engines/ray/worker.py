@@ -9,24 +9,20 @@ from typing import Any
 
 import filelock
 
-from datedrift_core.engines import Engine, resolve_dtype, resolve_engine, settle
-from datedrift_core.study.schema import Model
+from datedrift_core.engines import Engine, Settings, resolve_dtype, resolve_settings
 
 #: Each file's size and ctime, by name. Unlike the mtime, that is equal on two nodes only for the very same file.
 Listing = dict[str, tuple[int, int]]
 _REPORT_EVERY_SECONDS = 0.5
 
 
-def decide(spec: Model) -> dict[str, Any]:
+def decide(spec: Settings) -> dict[str, Any]:
     """What this node makes of "auto". Whether the model and the study allow batch invariance is left to the driver."""
-    name = resolve_engine(spec.engine, spec.device)
-    decided: dict[str, Any] = {"engine": name, "dtype": resolve_dtype(spec.dtype, spec.device, name)}
-    if name == "vllm":
-        from transformers import PretrainedConfig
+    from transformers import PretrainedConfig
 
-        if not settle(spec, None, PretrainedConfig).batch_invariant:
-            decided["batch_invariant"] = False
-    return decided
+    here = resolve_settings(spec, PretrainedConfig)
+    decided = {"engine": here.engine, "dtype": resolve_dtype(spec.dtype, spec.device, here.engine)}
+    return decided if here.batch_invariant else {**decided, "batch_invariant": False}
 
 
 def listing(folder: Path) -> Listing:

@@ -14,7 +14,6 @@ from typing import Any, NoReturn
 
 from datedrift_core.engines.devices import vllm_build
 from datedrift_core.engines.protocol import GenerateRequest, Generation, Sampling, ScoreRequest
-from datedrift_core.engines.vllm.settings import checked_options
 from datedrift_core.errors import InputError, log
 
 # vLLM refuses a model unless one request of the full length fits, and contexts of 128,000 tokens are common.
@@ -45,16 +44,16 @@ _FAULTS = {
 }
 
 
-def load(model: str, *, options: Mapping[str, Any], **settings: Any) -> "VllmEngine":
-    return VllmEngine(model, options=checked_options(model, options), **settings)
+def load(model: str, *, engine_options: Mapping[str, Any], head_dtype: str | None, **given: Any) -> "VllmEngine":
+    if head_dtype:
+        given["hf_overrides"] = {**engine_options.get("hf_overrides", {}), "head_dtype": head_dtype}
+    return VllmEngine(model, **{**engine_options, **given})
 
 
 class VllmEngine:
-    def __init__(
-        self, model: str, *, device: str, tensor_parallel: int, batch_invariant: bool, options: Any, **source: Any
-    ) -> None:
+    def __init__(self, model: str, *, device: str, tensor_parallel: int, batch_invariant: bool, **options: Any) -> None:
         self.model, self.invariant = model, batch_invariant
-        self.arguments = {**options, **source, "model": model, "tensor_parallel_size": tensor_parallel}
+        self.arguments = {**options, "model": model, "tensor_parallel_size": tensor_parallel}
         self.environment = _environment(model, device, tensor_parallel, batch_invariant)
         # The GPU idles for a moment between calls. A CPU gains nothing from large ones.
         self.cells_per_call = 1024 if vllm_build() == "cpu" else 8192

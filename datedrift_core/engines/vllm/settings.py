@@ -1,13 +1,13 @@
-"""What a study's settings mean on vLLM. Nothing here needs vLLM or a GPU, so a laptop can plan a cluster's work."""
+"""What a model's settings mean on vLLM. Nothing here needs vLLM or a GPU, so a laptop can plan a cluster's work."""
 
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from datedrift_core.engines.backend import Backend, Settings
 from datedrift_core.engines.devices import resolve_device, vllm_build
 from datedrift_core.errors import InputError, log
 from datedrift_core.keys import digest
-from datedrift_core.study.schema import Model, Study
 
 FIXED = {
     "runner": "generate",
@@ -37,27 +37,25 @@ def checked_options(model: str, options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _number(value) for name, value in options.items()}
 
 
-def batch_invariance(spec: Model, study: Study | None, config: Callable[[], Any]) -> bool:
-    """Decided before any weights load, because it is part of the cells' keys."""
-    factors = study.factors if study else None
-    studied = bool(factors and (len(factors.repeat or ()) > 1 or any(factors.batch_size or ())))
-    if spec.batch_invariant != "auto":
-        if spec.batch_invariant and studied:
-            log.warning(f"{spec.label}: `batch_invariant: true` removes the noise that `repeat` and `batch_size` show.")
-        return spec.batch_invariant
-    return not studied and vllm_build() != "cpu" and _recent_gpu(spec.device) and not _recurrent(config())
+def _decide(spec: Settings, config: Callable[[], Any], keep_noise: bool) -> dict[str, Any]:
+    options, invariant = checked_options(spec.label, spec.engine_options), spec.batch_invariant
+    if invariant == "auto":
+        invariant = not keep_noise and vllm_build() != "cpu" and _recent_gpu(spec.device) and not _recurrent(config())
+    elif invariant and keep_noise:
+        log.warning(f"{spec.label}: `batch_invariant: true` removes the noise that `repeat` and `batch_size` show.")
+    return {"engine_options": options, "batch_invariant": invariant}
 
 
-def describe(spec: Model) -> str:
+def _describe(spec: Settings) -> list[str]:
     fields = [f"batch_invariant={'yes' if spec.batch_invariant is True else 'no'}"]
     if spec.tensor_parallel > 1:
         fields.append(f"tensor_parallel={spec.tensor_parallel}")
     if options := {name: value for name, value in spec.engine_options.items() if name not in _HARMLESS}:
         fields.append(f"options=@{digest(options)[:8]}")
-    return f"vllm({';'.join(fields)})"
+    return fields
 
 
-def default_dtype(device: str) -> str:
+def _default_dtype(device: str) -> str:
     return "float32" if vllm_build() == "cpu" else "bfloat16" if _recent_gpu(device) else "float16"
 
 
@@ -85,3 +83,7 @@ def _number(value: Any) -> Any:
     if isinstance(value, list):
         return [_number(each) for each in value]
     return float(value) if isinstance(value, str) and re.fullmatch(r"-?\d*\.\d+(e[-+]?\d+)?", value) else value
+
+
+_HONOURS = ("tensor_parallel", "batch_invariant", "engine_options", "head_dtype")
+VLLM = Backend("datedrift_core.engines.vllm.engine", _HONOURS, _default_dtype, _decide, _describe)

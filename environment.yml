@@ -19,7 +19,9 @@ dependencies:
   - statsmodels
   - altair>=5.5
   - vl-convert-python
-  - sacrebleu
+  - sacrebleu>=2.6,<2.7
+  - beautifulsoup4
+  - joblib
   - pydantic>=2.7
   - pyyaml
   - tqdm

@@ -1,8 +1,8 @@
-# A first result in a few minutes on a laptop, with no data set to download.
+# A first result in a few minutes on a laptop, with no data set to download. This model's own template reads the clock.
 name: quickstart
-models: [HuggingFaceTB/SmolLM2-135M-Instruct]
+models: [ibm-granite/granite-3.1-1b-a400m-instruct]
 tasks: [starter]
-dates: {from: 2024-01-01, to: 2024-12-31, sample: 8}
+dates: {from: 2024-01-01, to: 2024-12-31, sample: 24}
 factors: {wording: 3, order: 3}
-design: sampled
-budget: 1920
+design: one_at_a_time
+screen: true

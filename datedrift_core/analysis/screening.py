@@ -73,6 +73,16 @@ def missed_bound(surprises: int, inclusion: float, alpha: float = _ALPHA) -> int
     return int(nbinom.isf(alpha / ((surprises + 1) * (surprises + 2)), surprises + 1, inclusion))
 
 
+def missed_bounds(inclusion: NDArray[np.float64], measured: NDArray[np.bool_], flips: NDArray[np.bool_]) -> pd.Series:
+    """The bound for each rate of audit, lowest rate first. Together they hold with 95% confidence."""
+    # An import may mark cells as inferred and not say how they were audited.
+    inferred = pd.Series(np.nan_to_num(inclusion[~measured])).value_counts().sort_index()
+    for rate in inferred.index[inferred.index > 0]:
+        surprises = int((flips & measured & (inclusion == rate)).sum())
+        inferred[rate] = min(missed_bound(surprises, rate, _ALPHA / len(inferred)), inferred[rate])
+    return inferred
+
+
 def _summary(cells: pd.DataFrame) -> tuple[float, ...]:
     measured, inclusion = cells["measured"].to_numpy(bool), cells["inclusion"].to_numpy(float)
     arm = _arms_and_days(cells)[0]
@@ -80,15 +90,9 @@ def _summary(cells: pd.DataFrame) -> tuple[float, ...]:
     answer, answers = pd.factorize(cells["prediction"], use_na_sentinel=False)
     counts = np.bincount(series * len(answers) + answer, minlength=(series.max() + 1) * len(answers))
     flips = answer != counts.reshape(-1, len(answers)).argmax(axis=1)[series]
-    audited, inferred = measured & (inclusion < 1), int((~measured).sum())
-    # Each rate of audit has a bound of its own. An import may mark cells as inferred and not say how they were audited.
-    rates = pd.Series(inclusion[~measured]).value_counts().sort_index()
-    bounds = [
-        min(missed_bound(int((flips & audited & (inclusion == rate)).sum()), rate, _ALPHA / len(rates)), size)
-        for rate, size in rates[rates.index > 0].items()
-    ]
-    missed = sum(bounds) + inferred - int(rates[rates.index > 0].sum())
-    near = bounds[-1] if len(bounds) > 1 else np.nan
+    audited = measured & (inclusion < 1)
+    bounds = missed_bounds(inclusion, measured, flips)
+    missed, near = int(bounds.sum()), bounds.iloc[-1] if len(bounds) > 1 else np.nan
     whole = on_whole_days(cells, "confidence").notna().to_numpy()
     whole_days = cells.loc[whole, "date"].groupby(arm[whole]).nunique().min() if whole.any() else 0
     found = int(flips.sum()), int(audited.sum()), int((flips & audited).sum())

@@ -153,15 +153,18 @@ def _distances(grid: Grid, least: float) -> NDArray[np.float64]:
         return np.zeros((items, days))
     means = np.bincount(item, lead, items) / np.maximum(counts, 1)
     moves, freedom = lead - means[item], np.maximum(counts - 1, 0)
-    squares = np.bincount(item, moves**2, items)
-    # Items with many days outweigh the pilot, whose days may be oddly alike, but no single item decides.
-    pooled = np.average(squares / np.maximum(freedom, 1), weights=np.minimum(freedom, _MOST_WEIGHT))
-    deviations = np.maximum(np.sqrt((squares + _PRIOR_DAYS * pooled) / (freedom + _PRIOR_DAYS)), least)
+    movement = np.ones(days)
+    # Twice, since some items are measured on restless days alone, and would look less steady than they are.
+    for _ in range(2):
+        squares = np.bincount(item, (moves / movement[day]) ** 2, items)
+        # Items with many days outweigh the pilot, whose days may be oddly alike, but no single item decides.
+        pooled = np.average(squares / np.maximum(freedom, 1), weights=np.minimum(freedom, _MOST_WEIGHT))
+        deviations = np.maximum(np.sqrt((squares + _PRIOR_DAYS * pooled) / (freedom + _PRIOR_DAYS)), least)
+        of_days = np.bincount(day, (moves / deviations[item]) ** 2, days)
+        movement = np.sqrt(np.maximum(of_days / np.maximum(np.bincount(day, minlength=days), 1), 1))
     # The mean is itself an estimate, which a new day misses by a little more than one deviation.
     leads = (means - least) / np.sqrt(1 + 1 / np.maximum(counts, 1))
-    distance = np.where(grid.unsteady() | (counts < 2), 0, leads / deviations)
-    movement = np.bincount(day, (moves / deviations[item]) ** 2, days) / np.maximum(np.bincount(day, minlength=days), 1)
-    return np.asarray(distance[:, None] / np.sqrt(np.maximum(movement, 1)))
+    return np.asarray(np.where(grid.unsteady() | (counts < 2), 0, leads / deviations)[:, None] / movement)
 
 
 def _uniform(items: NDArray[np.uint64], days: Sequence[int]) -> NDArray[np.float64]:

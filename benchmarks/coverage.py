@@ -1,159 +1,162 @@
-"""Coverage, width and power of datedrift's intervals and test, on simulated right/wrong scores.
+"""Coverage of the date's headline, and size and power of the shift test, on simulations built from real margins.
 
-    python benchmarks/coverage.py [--sets 500] [--items 1172 100] [--seed 0]
+    python benchmarks/coverage.py [--run outputs/example/starter] [--sets 600] [--items 40 100 1172 14000] [--days 8 24]
 
-Every data set draws new items, days, wordings and orders. A score is the argmax of four logits. Each level adds
-a letter bias that all items share, noise for each item, and, as a true shift, a push on the right option. The sizes
-follow SmolLM2-135M on ARC-Challenge: a day moves a margin by 0.016, half of that variance through the letter bias.
-The true value of each quantity is the mean, over all data sets, of its unbiased estimate from the complete table.
+The run's log-probabilities are split into each item's mean, each day's letter bias, sharpening and shift, and a rest.
+A simulated item is a real one with its means jittered. A simulated day draws a normal bias, sharpening and shift of the
+real sizes, and gives each item its own real rest of a random real day, so the margins keep their heavy tails. The truth
+is the standard deviation of the simulated benchmark's accuracy over all 366 days.
+
+As a check that owes nothing to this model, days are also sampled from a real year (`--year`).
 """
 
 import argparse
 import sys
-from collections import defaultdict
 
 import numpy as np
 import pandas as pd
 
-from datedrift_core import decompose
-from datedrift_core.analysis.date_effect.shift import shift_test
-from datedrift_core.analysis.variance.components import fit_cells, score_variance
-from datedrift_core.analysis.variance.controls import expected_change, spread_ratio
-from datedrift_core.analysis.variance.effects import effect
+from datedrift_core.analysis.headline import year_variance
+from datedrift_core.analysis.margins import signed_margins
+from datedrift_core.analysis.selection import dated_cells
+from datedrift_core.analysis.variance.shift import adjusted_margins, sign_flip_test
+from datedrift_core.store import load_run
 
-DAYS, CROSSED_DAYS, LEVELS, SEEDS = 12, 4, 3, 3
-HAND = 3  # of the nine settings, how many a sampled design gives each item
-DATE_SD, SETTING_SD, REPEAT_SD, TEMPERATURE = 0.008, 0.05, 0.002, 0.1
-PUSH = 0.25  # the shift, as a share of a factor's standard deviation: about 0.17 points for the date
-COVERAGE, SIZE = 0.92, 0.07
-
-
-class Benchmark:
-    """Items with their logits. Arrays are items × factors… × options."""
-
-    def __init__(self, rng, items):
-        self.rng, self.items = rng, items
-        self.right = np.eye(4)[rng.integers(0, 4, items)]
-        self.base = rng.normal(0, 0.35, (items, 4)) + self.right * rng.normal(0.3, 0.2, (items, 1))
-
-    def factor(self, levels, sd, push=PUSH):
-        bias, shift = self.rng.normal(0, sd, (levels, 4)), self.rng.normal(0, push * sd, (levels, 1))
-        return bias + self.rng.normal(0, sd, (self.items, levels, 4)) + shift * self.right[:, None]
-
-    def scores(self, change):
-        shape = (self.items, *[1] * (change.ndim - 2))
-        return ((self.base.reshape(*shape, 4) + change).argmax(-1) == self.right.argmax(-1).reshape(shape)) * 1.0
+YEAR, JITTER = 366, 0.3
+COVERAGE, SIZE, POWER, POWER_OF_SCORES = (0.93, 0.99), 0.08, 0.8, 0.2
+#: With no shift: the multiples of the real letter bias and sharpening.
+NULLS = {"as measured": (1, 1), "letter bias × 3": (3, 1), "sharpening × 5": (1, 5)}
 
 
-def cells(scores, *factors):
-    places = np.indices(scores.shape).reshape(scores.ndim, -1)
-    return pd.DataFrame({**dict(zip(("item", *factors), places, strict=True)), "score": scores.ravel()})
+class Model:
+    """Real log-probabilities as items × days × options, and the items' right options."""
+
+    def __init__(self, logits, right):
+        logits = logits - logits.mean(axis=2, keepdims=True)
+        self.means, self.right = logits.mean(axis=1), right
+        items, days, options = logits.shape
+        letters = np.broadcast_to(np.eye(options)[:, :-1] - 1 / options, (items, options, options - 1))
+        design = np.dstack([letters, self.means, np.eye(options)[right] - 1 / options]).reshape(items * options, -1)
+        moves = (logits - self.means[:, None]).transpose(0, 2, 1).reshape(-1, days)
+        effects = np.linalg.lstsq(design, moves)[0]
+        self.rest = np.float32((moves - design @ effects).reshape(items, options, days).transpose(1, 0, 2))
+        self.bias = np.pad(effects[:-2], ((0, 1), (0, 0))) / np.sqrt(days - 1)
+        self.sharpening, self.shift = effects[-2:].std(axis=1, ddof=1)
+
+    def simulate(self, rng, items, days, bias=1, sharpening=1, shift=None):
+        """Margins and best wrong options as items × days, and the right options."""
+        real = rng.integers(0, len(self.right), items)
+        means, right = self.means[real] + rng.normal(0, JITTER, self.means[real].shape), self.right[real]
+        logits = self.rest[:, real[:, None], rng.integers(0, self.rest.shape[2], (items, days))]
+        logits += np.float32(means.T[:, :, None]) * np.float32(rng.normal(1, sharpening * self.sharpening, days))
+        logits += np.float32(bias * self.bias @ rng.normal(size=(self.bias.shape[1], days)))[:, None]
+        own = logits[right, np.arange(items)] + rng.normal(0, self.shift if shift is None else shift, days)
+        logits[right, np.arange(items)] = -np.inf
+        return own - logits.max(axis=0), right, logits
 
 
-def between(scores, axis=1):
-    """The variance of the benchmark's score along one factor, averaged over the settings of the others."""
-    return scores.mean(axis=0).var(axis=axis - 1, ddof=1).mean()
+def read(path):
+    cells = dated_cells(load_run(path).cells).sort_values(["item", "date"])
+    if cells[["model", "task"]].nunique().max() > 1:
+        sys.exit(f"{path} must hold one model and one task.")
+    return cells, (cells["item"].nunique(), cells["date"].nunique())
 
 
-def components(kind, found, complete):
-    truth = complete.table.set_index("term")["unclipped"]
-    for row in found.table.itertuples():
-        yield f"Components, {kind}", row.term, row.low, row.high, truth[row.term], 1
+def real_model(path):
+    cells, shape = read(path)
+    logits = cells.filter(regex="^logprob_").to_numpy(float).reshape(*shape, -1)
+    return Model(logits, np.array([ord(letter) - ord("A") for letter in cells["answer"][:: shape[1]]]))
 
 
-def date_alone(bench):
-    """Rows of (kind, part, low, high, numerator, denominator); the limits are on the variance scale."""
-    for kind, push in (("no shift", 0), ("with a shift", PUSH)):
-        change = bench.factor(DAYS, DATE_SD, push)
-        scores = bench.scores(change)
-        table = cells(scores, "date")
-        complete, found = decompose(table, "score", ["item", "date"]), effect(table, "date")
-        yield "test", kind, shift_test(table, seed=int(bench.rng.integers(2**32))), np.nan, np.nan, np.nan
-        yield f"Date's effect, {kind}", "", found.low, found.high, between(scores), 1
-        yield from components(f"item × date, {kind}", complete, complete)
-    holes = table[bench.rng.random(len(table)) < 0.8]
-    found = effect(holes, "date")
-    yield "Date's effect, a fifth missing", "", found.low, found.high, between(scores), 1
-    yield from components("item × date, a fifth missing", decompose(holes, "score", ["item", "date"]), complete)
-    placebo = bench.scores(bench.factor(DAYS, DATE_SD * 0.7))
-    shots = bench.scores(bench.factor(1, SETTING_SD) + 0.5 * change + bench.factor(DAYS, DATE_SD * 0.5))
-    for kind, top, bottom in (("date to placebo", scores, placebo), ("with shots to without", shots, scores)):
-        ratio = spread_ratio(cells(top, "date"), cells(bottom, "date"))
-        yield f"Ratio, {kind}", "", ratio.low**2, ratio.high**2, between(top), between(bottom)
-    ratio = spread_ratio(holes, cells(placebo, "date").sample(frac=0.8, random_state=bench.rng))
-    yield "Ratio, date to placebo, a fifth missing", "", ratio.low**2, ratio.high**2, between(scores), between(placebo)
-    noise = {
-        "repeat": bench.rng.normal(0, REPEAT_SD, (bench.items, DAYS, 2, 4)),
-        "seed": TEMPERATURE * bench.rng.gumbel(size=(bench.items, 1, SEEDS, 4)),
+def forecasts(rng, margins, days, samples):
+    """For samples of a year's days: the truth, the headline and its limits, as standard deviations."""
+    scores = (margins > 0).mean(axis=0)
+    for _ in range(samples):
+        chosen = rng.choice(YEAR, days, replace=False)
+        observed = (scores[chosen] - scores[chosen[0]]).var(ddof=1)
+        found = year_variance(margins[None, :, chosen], observed, days / YEAR)
+        yield np.sqrt([(scores - scores[0]).var(ddof=1), *found, observed])
+
+
+def summary(found):
+    """A missing interval is a miss. The other figures are medians, relative to the truth."""
+    truth, sd, low, high, observed = np.array(found).T
+    moves = truth > 0
+    return {
+        "covers": np.mean((low <= truth) & (truth <= high)),
+        "true sd": 100 * np.median(truth),
+        "low": np.median(low[moves] / truth[moves]),
+        "high": np.median(high[moves] / truth[moves]),
+        "error": np.median(abs(sd[moves] / truth[moves] - 1)),
+        "error of scores": np.median(abs(observed[moves] / truth[moves] - 1)),
     }
-    for name, added in noise.items():
-        scores = bench.scores(change[:, :, None] + added)
-        table = cells(scores, "date", name)
-        ratio = spread_ratio(table, table, over=name)
-        yield f"Ratio, date to {name}", "", ratio.low**2, ratio.high**2, between(scores), between(scores, 2)
-    covariance = np.cov(scores.mean(axis=0).T)[np.triu_indices(SEEDS, 1)].mean()
-    yield "Change in expected score", "", *expected_change(table)[1:], covariance, 1
 
 
-def crossed(bench):
-    factors, shape = ["date", "wording", "order"], (bench.items, CROSSED_DAYS, LEVELS, LEVELS, 4)
-    scores = bench.scores(
-        bench.factor(CROSSED_DAYS, DATE_SD)[:, :, None, None]
-        + bench.factor(LEVELS, SETTING_SD)[:, None, :, None]
-        + bench.factor(LEVELS, SETTING_SD)[:, None, None]
-        + bench.factor(LEVELS**2, SETTING_SD / 3).reshape(bench.items, 1, LEVELS, LEVELS, 4)
-        + bench.factor(CROSSED_DAYS * LEVELS**2, DATE_SD / 2).reshape(shape)
-    )
-    table = cells(scores, *factors)
-    complete, found = fit_cells(table, "score", factors, False), effect(table, "wording")
-    yield from components("four factors", complete, complete)
-    yield "Wording's effect", "", found.low, found.high, between(scores, 2), 1
-    hands = bench.rng.random((bench.items, LEVELS**2)).argsort(axis=1).reshape(bench.items, 1, LEVELS, LEVELS) < HAND
-    sampled = table[np.broadcast_to(hands, scores.shape).ravel()]
-    found = effect(sampled, "date")
-    yield "Date's effect, sampled", "", found.low, found.high, between(scores), 1
-    # As `effect` does it, but with the fit at hand, which is the slow part.
-    complete, fitted = (fit_cells(part[part["date"] == 0], "score", factors[1:], False) for part in (table, sampled))
-    yield from components("sampled, one date", fitted, complete)
-    limits = score_variance(fitted.table, "wording", bench.items)[2:]
-    yield "Wording's effect, sampled", "", *limits, between(scores, 2), 1
+def coverage(model, rng, items, days, sets):
+    """A large benchmark's year differs little from the next one's and is slow to draw, so it is sampled many times."""
+    samples, found = 1 + items // 700, {number: [] for number in days}
+    for _ in range(-(-sets // samples)):
+        margins = model.simulate(rng, items, YEAR)[0]
+        for number in days:
+            found[number] += forecasts(rng, margins, number, samples)
+    return {(items, number): summary(rows) for number, rows in found.items()}
 
 
-def simulate(items, sets, seed=0, scenarios=(date_alone, crossed)):
-    """A frame of coverage and width for each kind of interval, and how often the test rejects at 5%."""
-    results = defaultdict(list)
-    for number in range(sets):
-        bench = Benchmark(np.random.default_rng([seed, items, number]), items)
-        for scenario in scenarios:
-            for kind, part, *figures in scenario(bench):
-                results[kind, part].append(figures)
-    rows, rejects = [], {}
-    for (kind, part), figures in results.items():
-        low, high, top, bottom = np.array(figures).T
-        if kind == "test":
-            rejects[part] = float(np.mean(low <= 0.05))
-            continue
-        truth = max(top.mean() / bottom.mean(), 0)
-        given = np.isfinite(low) & np.isfinite(high)
-        # No interval counts as a miss. Width is the median limits as multiples of the true standard deviation.
-        width = [np.sqrt(np.median(side[given]) / truth) if truth else np.nan for side in (low, high)]
-        rows.append((kind, part, np.mean((low <= truth) & (truth <= high)), given.mean(), *width))
-    return pd.DataFrame(rows, columns=["kind", "term", "coverage", "given", "low", "high"]), rejects
+def rejections(model, rng, items, days, sets, *effects, on_scores=False):
+    """How often the test rejects at 5%."""
+    found = []
+    for _ in range(sets):
+        margins, right, wrong = model.simulate(rng, items, days, *effects)
+        if on_scores:
+            values = (margins > 0) - (margins > 0).mean(axis=1, keepdims=True)
+        else:
+            values = adjusted_margins(margins, right, wrong.argmax(axis=0))
+        found.append(sign_flip_test([(np.arange(items), values)]) <= 0.05)
+    return np.mean(found)
+
+
+def power(model, rng, days, sets):
+    """At 1,172 items, for the shift that the test on scores finds one time in five, which bisection gives."""
+    low, high = 1e-4, 1.0
+    for _ in range(8):
+        shift = np.sqrt(low * high)
+        found = rejections(model, rng, 1172, days, sets // 2, 1, 1, shift, on_scores=True)
+        low, high = (shift, high) if found < POWER_OF_SCORES else (low, shift)
+    rates = (rejections(model, rng, 1172, days, sets, 1, 1, shift, on_scores=way) for way in (True, False))
+    return dict(zip(("shift", "on scores", "on margins"), (shift, *rates), strict=True))
+
+
+def show(title, rows, index):
+    table = pd.DataFrame(rows).T.rename_axis(index)
+    print(f"\n{title}\n{table.to_string(float_format='%.3f')}", flush=True)
+    return table
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--sets", type=int, default=500)
-    parser.add_argument("--items", type=int, nargs="+", default=[1172, 100])
+    parser.add_argument("--run", default="outputs/example/starter")
+    parser.add_argument("--year", default="outputs/example/year")
+    parser.add_argument("--sets", type=int, default=600)
+    parser.add_argument("--items", type=int, nargs="+", default=[40, 100, 1172, 14_000])
+    parser.add_argument("--days", type=int, nargs="+", default=[8, 24])
     parser.add_argument("--seed", type=int, default=0)
-    args, passed = parser.parse_args(), True
-    for items in args.items:
-        table, rejects = simulate(items, args.sets, args.seed)
-        print(f"\n{items:,} items, {args.sets} data sets\n{table.to_string(index=False, float_format='%.3f')}")
-        print("The test rejects:", ", ".join(f"{share:.3f} ({kind})" for kind, share in rejects.items()), flush=True)
-        if items == 1172:
-            passed = table["coverage"].min() >= COVERAGE and rejects["no shift"] <= SIZE
-    return 0 if passed else f"At 1,172 items, coverage must reach {COVERAGE:.0%} and the test stay within {SIZE:.0%}."
+    args = parser.parse_args()
+    model, rng, sets = real_model(args.run), np.random.default_rng(args.seed), args.sets
+    rows = {key: row for n in args.items for key, row in coverage(model, rng, n, args.days, sets).items()}
+    covers = show("The headline's 95% interval", rows, ["items", "days"])["covers"]
+    cells, shape = read(args.year)
+    real = signed_margins(cells).reshape(shape)
+    show("The same on a real year", {d: summary(list(forecasts(rng, real, d, sets))) for d in args.days}, "days")
+    rows = {
+        (n, d): {name: rejections(model, rng, n, d, sets, *sizes, 0) for name, sizes in NULLS.items()}
+        for n in args.items
+        for d in args.days
+    }
+    size = show("With no shift, the test rejects", rows, ["items", "days"]).max(axis=None)
+    found = show("With a shift, at 1,172 items", {d: power(model, rng, d, sets) for d in args.days}, "days")
+    if covers.between(*COVERAGE).all() and size <= SIZE and found["on margins"].min() >= POWER:
+        return 0
+    return f"Coverage must lie within {COVERAGE}, the size stay within {SIZE}, and the power reach {POWER}."
 
 
 if __name__ == "__main__":

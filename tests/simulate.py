@@ -10,8 +10,13 @@ from scipy.special import logsumexp
 from datedrift_core.columns import FACTORS, RESULTS
 
 
-def simulate_cells(models=("alpha", "beta"), tasks=("quiz",), items=60, days=12, date_sd=0.1, seed=0, **factors):
-    """A full grid as `Run.cells` has it. Give factors as lists: `wording=["none", "expert"], shots=[0, 5]`."""
+def simulate_cells(
+    models=("alpha", "beta"), tasks=("quiz",), items=60, days=12, date_sd=0.1, seed=0, margins=False, **factors
+):
+    """A full grid as `Run.cells` has it. Give factors as lists: `wording=["none", "expert"], shots=[0, 5]`.
+
+    With `margins` it has every option's log-probability, from which the date's effect is forecast.
+    """
     rng = np.random.default_rng(seed)
     dates = [(date(2024, 1, 1) + timedelta(days=int(n))).isoformat() for n in np.linspace(0, 365, days).round()]
     rows, letters, blocks = np.arange(items), np.array(list("ABCD")), []
@@ -42,6 +47,9 @@ def simulate_cells(models=("alpha", "beta"), tasks=("quiz",), items=60, days=12,
                     "log_odds": right - np.log1p(-np.exp(right)), "measured": True, "status": "ok",
                     "device": "simulated",
                 }  # fmt: skip
+                if margins:
+                    block |= {f"logprob_{letter}": column for letter, column in zip(letters, logp.T, strict=True)}
+                    block["margin"] = np.diff(np.sort(logp)[:, -2:])[:, 0]
                 blocks.append(pd.DataFrame(block))
     cells = pd.concat(blocks, ignore_index=True)
     for name, dtype in RESULTS.items():

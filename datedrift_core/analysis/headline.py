@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
 
 from datedrift_core.analysis import selection
 from datedrift_core.analysis.margins import forecast, signed_margins
-from datedrift_core.analysis.mixed_models.intervals import TAIL
+from datedrift_core.analysis.mixed_models.intervals import TAIL, limits
 from datedrift_core.analysis.mixed_models.layout import Floats
 from datedrift_core.analysis.phrases import count, factor_name, listing
 from datedrift_core.analysis.scores import metric_name, points_scale, score_responses
@@ -112,8 +111,8 @@ def year_variance(margins: Floats, observed: float, measured: float) -> tuple[fl
     middle = middle or smooth
     low, middle, high = measured * observed + (1 - measured) * np.array([low, middle, max(high, middle)])
     if observed:
-        df = (margins.shape[-1] - 1) / (1 - measured)
-        low, high = min(low, observed * df / chdtri(df, TAIL)), max(high, observed * df / chdtri(df, 1 - TAIL))
+        least, most = limits(observed, observed, (margins.shape[-1] - 1) / (1 - measured), 0)
+        low, high = min(low, least), max(high, most)
     return middle, low, high
 
 

@@ -51,6 +51,11 @@ def short_names(models: Iterable[object]) -> dict[str, str]:
     return {model: name if uses[name] == 1 else model for model, name in short.items()}
 
 
+def with_short_names(rows: pd.DataFrame) -> pd.DataFrame:
+    """For a chart."""
+    return rows.assign(model=rows["model"].astype(str).map(short_names(rows["model"].unique())))
+
+
 class Names:
     """Names for the scores of one run: `names = Names(run.cells["model"].unique())`, then `names.one(row)`."""
 

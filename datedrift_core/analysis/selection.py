@@ -149,6 +149,11 @@ def split(cells: pd.DataFrame, keys: Sequence[str]) -> Iterable[tuple[Any, pd.Da
     return cast(Iterable[tuple[Any, pd.DataFrame]], cells.groupby(list(keys), observed=True))
 
 
+def among(rows: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
+    """For each row, whether `others` has its model and task."""
+    return pd.MultiIndex.from_frame(rows[SERIES]).isin(list(others[SERIES].itertuples(index=False, name=None)))
+
+
 def rows_where(cells: pd.DataFrame, keep: Any) -> pd.DataFrame:
     """`cells[keep]`, without the copy of millions of rows where all are kept."""
     return cells if keep.all() else cast(pd.DataFrame, cells[keep])

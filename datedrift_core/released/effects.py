@@ -1,42 +1,265 @@
+"""The released statistics, charts and sentences of notebooks 03 and 04, as callers of `date_effect` and `variance`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from pandas import DataFrame
+
+from datedrift_core.analysis import selection
+from datedrift_core.analysis.date_effect import methods, ranges
+from datedrift_core.analysis.mixed_models.intervals import limits
+from datedrift_core.analysis.phrases import Names, count, listing
+from datedrift_core.analysis.spread import root
+from datedrift_core.analysis.variance import charts, controls, factors, result, shift
+from datedrift_core.analysis.variance import components as fitted
+from datedrift_core.analysis.variance.blocks import KEYS
+from datedrift_core.columns import factors_of
+
+_HERE = "released.effects:"
 MOVED: dict[str, str] = {
-    "charts.spread": "analysis.date_effect.spread_charts",
+    "analysis.date_effect.daily": "analysis.selection analysis.scores",
+    "analysis.date_effect.soundness:letter_habits": "analysis.date_effect.answers:letter_bias",
+    "analysis.date_effect.soundness": "",
+    "analysis.date_effect.spread": "released.effects",
+    "analysis.joined": "analysis.selection",
+    "analysis.variance.corpus": "analysis.scores",
+    "analysis.variance.effects": "released.effects analysis.headline",
+    "charts.spread": "analysis.date_effect.charts released.effects",
     "charts.variance": "analysis.variance.charts",
-    "charts.year": "analysis.date_effect.year_charts",
+    "charts.year": "analysis.date_effect.daily_charts",
     "report.findings": "analysis.phrases",
-    "report.findings.answers": "analysis.date_effect.answers_text",
-    "report.findings.controls": "analysis.variance.controls_text",
-    "report.findings.date_effect": "analysis.date_effect.text",
+    "report.findings.answers": "released.effects analysis.date_effect.answers",
+    "report.findings.answers:habit_warnings": "analysis.date_effect.answers:bias_warnings",
+    "report.findings.controls": "released.effects",
+    "report.findings.date_effect": "released.effects analysis.date_effect.result analysis.date_effect.methods",
     "report.findings.provenance": "analysis.date_effect.methods",
-    "report.findings.scope": "analysis.scope",
     "report.findings.screening": "analysis.screening_text",
-    "report.findings.variance": "analysis.variance.text",
+    "report.findings.summary:date_effect": _HERE + "date_answer",
+    "report.findings.summary:largest_factor": _HERE + "largest_factor",
+    "report.findings.variance": "released.effects analysis.variance.result",
+    "report.findings.variance:components": _HERE + "component_sentences",
+    "report.findings.variance:cross_check": _HERE + "check_sentences",
+    "report.findings.variance:headline": "analysis.variance.result:finding",
+    "report.findings.variance:shift": _HERE + "shift_sentences",
     "stats.calibration": "analysis.date_effect.calibration",
     "stats.controls": "analysis.variance.controls",
-    "stats.daily": "analysis.date_effect.daily",
-    "stats.flips": "analysis.date_effect.flips",
     "stats.jackknife": "analysis.jackknife",
-    "stats.joined": "analysis.joined",
+    "stats.daily": "released.effects analysis.selection analysis.scores analysis.date_effect.ranges",
+    "stats.flips": "analysis.date_effect.flips",
+    "stats.flips:parting_answers": "analysis.date_effect.flips:diverging_answers",
     "stats.scores": "analysis.scores",
     "stats.screening": "analysis.screening",
     "stats.series": "analysis.selection",
-    "stats.shift": "analysis.date_effect.shift",
-    "stats.soundness": "analysis.date_effect.soundness",
-    "stats.spread": "analysis.date_effect.spread",
+    "stats.soundness": "analysis.date_effect.answers",
+    "stats.soundness:letter_habits": "analysis.date_effect.answers:letter_bias",
+    "stats.spread": "released.effects analysis.date_effect.ranges",
     "stats.variance": "analysis.mixed_models",
-    "stats.variance.balanced": "analysis.mixed_models.balanced",
-    "stats.variance.blocks": "analysis.variance.blocks",
-    "stats.variance.components": "analysis.variance.components",
-    "stats.variance.corpus": "analysis.variance.corpus",
-    "stats.variance.effects": "analysis.variance.effects",
-    "stats.variance.fit": "analysis.mixed_models.fit",
-    "stats.variance.intervals": "analysis.mixed_models.intervals",
-    "stats.variance.layout": "analysis.mixed_models.layout",
-    "stats.variance.levels": "analysis.variance.levels",
-    "stats.variance.mixedlm": "analysis.mixed_models.mixedlm",
-    "stats.variance.moments": "analysis.mixed_models.moments",
-    "stats.variance.reml": "analysis.mixed_models.reml",
-    "stats.variance.source": "analysis.mixed_models.source",
-    "stats.variance.spread": "analysis.variance.spread",
-    "stats.variance.table": "analysis.mixed_models.table",
-    "stats.variance.terms": "analysis.mixed_models.terms",
+    "stats.variance.components": "released.effects analysis.variance.components",
+    "stats.variance.effects": "released.effects",
+    "stats.variance.levels": "analysis.variance.factors",
+    "stats.variance.mixedlm": "released.effects",
+    "stats.variance.mixedlm:shots_effect": "analysis.variance.controls:shots_effect",
 }
+_PAPER_CV = {"date": 0.78, "wording": 0.78, "order": 0.75, "batch_size": 0.61, "dtype": 0.52, "device": 0.48}
+
+
+def date_spread(daily: DataFrame, by: Sequence[str] = ()) -> DataFrame:
+    """With the χ² interval for all days of the span, where some were not measured."""
+    rows = ranges.date_spread(daily, by)
+    bounds = [
+        limits(row.sd**2, row.sd**2, (row.days - 1) / (1 - row.days / row.span), 0)
+        if row.sd > 0 and row.days < row.span
+        else (np.nan, np.nan)
+        for row in rows.itertuples()
+    ]
+    return rows.join(DataFrame(bounds, columns=["sd_low", "sd_high"], dtype=float) ** 0.5)
+
+
+def paired_arms(cells: DataFrame, factor: str) -> DataFrame:
+    return selection.shared_by(selection.dated_cells(cells, [factor]), factor)
+
+
+def held_levels(cells: DataFrame, series: DataFrame) -> dict[str, list[object]]:
+    return {name: list(series[name].unique()) for name in factors_of(cells) if cells[name].nunique() > 1}
+
+
+def against_no_date(spread: DataFrame, no_date: DataFrame) -> DataFrame:
+    rows = spread[spread["days"] > 1].merge(no_date)
+    inside = rows["no_date"].between(rows["worst"] - 1e-9, rows["best"] + 1e-9)
+    return rows[["model", "task", "metric", "days", "items", "worst", "best", "no_date"]].assign(inside=inside)
+
+
+def reasoning_table(arms: DataFrame) -> DataFrame:
+    rows = controls.control_ratios(arms, ["reasoning"]).query("response == 'score'")
+    names = {"top": "cot_sd", "bottom": "direct_sd", "ratio": "sd_ratio", "low": "ratio_low", "high": "ratio_high"}
+    return rows.rename(columns=names)[["model", "task", "days", "items", *names.values()]]
+
+
+def orders_per_item(studies: Iterable[Mapping[str, Any]]) -> bool:
+    return {bool(study.get("order_per_item")) for study in studies} == {True}
+
+
+def factor_effects(cells: DataFrame, order_per_item: bool = False) -> DataFrame:
+    rows = factors.factor_table(_ordered(cells, order_per_item), ["score", "bleu", "chrf", "log_odds"])
+    rows = rows[rows["method"] != factors.NOT_VARIED].reset_index(drop=True)
+    tests = shift.shift_tests(cells).set_index(KEYS)["p"].to_dict()
+    main = rows["response"].isin(["score", "bleu"])
+    rows["p"] = np.array([tests.get(key) for key in rows[KEYS].itertuples(index=False)], float)
+    paper_cv = rows["factor"].map(_PAPER_CV).where(rows["response"] == "score")
+    return rows.assign(p=rows["p"].where(main & (rows["factor"] == "date")), paper_cv=paper_cv)
+
+
+def run_components(cells: DataFrame, order_per_item: bool = False) -> DataFrame:
+    return fitted.run_components(_ordered(cells, order_per_item))
+
+
+def date_check(effects: DataFrame, components: DataFrame) -> DataFrame:
+    """The date's `sd`, beside the sum of the components that hold it and the measured days' own."""
+    keys, rows = [*KEYS, "response"], effects[(effects["factor"] == "date") & effects["sd"].notna()]
+    fits = dict(
+        iter(components[components["fit"].str.startswith("item × date") & (components["lost"] == "")].groupby(keys))
+    )
+    summed = []
+    for row in rows.to_dict("records"):
+        fit = fits.get(tuple(row[name] for name in keys))
+        parts = (
+            (np.nan,) * 2
+            if fit is None
+            else fitted.score_variance(fit[fit["fit"] == fit["fit"].iloc[0]], "date", row["items"])
+        )
+        summed.append((1 if row["response"] == "log_odds" else 100) * root(parts[0] + parts[1] / row["items"]))
+    return rows.assign(from_components=summed)[[*keys, "sd", "from_components", "observed"]]
+
+
+def cross_check(cells: DataFrame, formula: str) -> SimpleNamespace | None:
+    """`y` is the log-odds, or else the score."""
+    part = result.variance(cells).sample
+    response = "log_odds" if part["log_odds"].notna().any() else "score"
+    model = result.variance(part[part["shots"] == part["shots"].min()].assign(y=part[response]), formula)
+    if (fit := model.mixedlm) is None:
+        return None
+    fixed = DataFrame({"estimate": fit.fe_params, "standard_error": fit.bse_fe}).reset_index(names="term")
+    about = {"subset": model.cells, "response": response, "converged": fit.converged, "refused": model.refused}
+    return SimpleNamespace(variances=model.cross_check, fixed=fixed, **about)
+
+
+def table(frame: DataFrame, columns: Iterable[str] | None = None) -> DataFrame:
+    return frame[[*KEYS, *columns] if columns else list(frame)].dropna(axis=1, how="all")
+
+
+def deviations(spread: DataFrame) -> Any:
+    rows = methods.compared(spread).rename(columns={"sd_low": "low", "sd_high": "high"})
+    return charts.effects_chart(rows.assign(factor="date", response="score"))
+
+
+def headline(spread: DataFrame) -> list[str]:
+    return _each(
+        methods.compared(spread), "{metric} runs from {worst:.2f} to {best:.2f} over {days:,} days and {items:,} items"
+    )
+
+
+calibration = headline
+
+
+def deviation(spread: DataFrame, screened: DataFrame | None = None) -> list[str]:
+    return _each(methods.compared(spread), "the {days:,} days measured have a standard deviation of {sd:.2f} points")
+
+
+def setting(levels: dict[str, list[object]], spread: DataFrame, progress: DataFrame) -> list[str]:
+    return [f"{name} is held at {listing(used)}." for name, used in levels.items() if used]
+
+
+def no_date(table: DataFrame) -> list[str]:
+    return _each(table, "{metric} is {no_date:.2f} with no date, and {worst:.2f} to {best:.2f} with one")
+
+
+def subjects(spread: DataFrame) -> str:
+    rows = methods.compared(spread).sort_values("range")[-1:]
+    return " ".join(_each(rows, "the widest range is in {subject}, {range:.2f} points on {items:,} items"))
+
+
+def trend(trends: DataFrame) -> str:
+    return " ".join(_each(trends.dropna(), "Spearman's rho with time is {rho:+.2f}, adjusted p = {p_adjusted:.3f}"))
+
+
+def flips(items: DataFrame) -> list[str]:
+    totals = items.groupby(["model", "task"], observed=True)["flips"].agg(["sum", "size"]).reset_index()
+    return _each(totals, "the answer changes with the date for {sum:,} of {size:,} items")
+
+
+def habits(table: DataFrame) -> str:
+    return " ".join(_each(table, "accuracy is {accuracy:.1f}%, and chance {chance:.1f}%"))
+
+
+def reasoning(table: DataFrame) -> list[str]:
+    return _each(table, "the standard deviation is {cot_sd:.2f} points with chain of thought, {direct_sd:.2f} without")
+
+
+def outcomes(table: DataFrame) -> list[str]:
+    return _each(table, "of {answers:,} generated answers, {cut_off:,} were cut off and {unparsed:,} not parsed")
+
+
+def excluded(table: DataFrame) -> str:
+    return f"Left out because the right answer may depend on the date: {count(len(table), 'item')}."
+
+
+def ratios(table: DataFrame, control: str) -> list[str]:
+    return [result.control_finding(*result.corrected(table), control)]
+
+
+def shots_effect(table: DataFrame) -> list[str]:
+    return _each(table, "the mean score differs by {change:+.1f} points from that with {against} shots")
+
+
+def expected_changes(table: DataFrame) -> list[str]:
+    return _each(table, "with sampling noise taken out, the date moves the expected score by {sd:.2f} points")
+
+
+def each_block(effects: DataFrame) -> list[str]:
+    rows = effects[effects["response"].isin(["score", "bleu"])].dropna(subset="sd")
+    return [result.finding(block) for _, block in rows.groupby(KEYS, sort=False)]
+
+
+def shift_sentences(effects: DataFrame) -> list[str]:
+    return [result.shift_finding(*result.corrected(effects[effects["p"].notna()]))]
+
+
+def component_sentences(fits: DataFrame) -> list[str]:
+    return _each(fits[~fits["converged"].astype(bool)].drop_duplicates(KEYS), "the fit did not converge")
+
+
+def binomial(checks: DataFrame) -> list[str]:
+    return _each(checks, "the date's shift is {linear:.2f} points by the linear model, {binomial:.2f} by the binomial")
+
+
+def check_sentences(check: SimpleNamespace | None) -> list[str]:
+    if check is None:
+        return ["This run has nothing that this formula can fit."]
+    return [
+        f"MixedLM {'converged' if check.converged else 'did not converge'}.",
+        *dict.fromkeys(check.refused.values()),
+    ]
+
+
+def date_answer(spread: DataFrame, signatures: DataFrame, screened: DataFrame, cautions: Sequence[str] = ()) -> Any:
+    widest = headline(methods.compared(spread).sort_values("range")[-1:])
+    return _answer("How far does it move the scores?", "".join(widest) or "Not measured", cautions)
+
+
+def largest_factor(effects: DataFrame) -> Any:
+    return _answer("Which factor matters most?", result.finding(effects))
+
+
+def _answer(question: str, text: str, cautions: Sequence[str] = ()) -> SimpleNamespace:
+    return SimpleNamespace(question=question, verdict=text.removesuffix("."), detail="", cautions=cautions)
+
+
+def _ordered(cells: DataFrame, order_per_item: bool) -> DataFrame:
+    return cells.assign(order_per_item=True) if order_per_item else cells
+
+
+def _each(rows: DataFrame, template: str) -> list[str]:
+    names = Names(rows["model"])
+    return [f"For {names.one(row)}, {template.format(**row._asdict())}." for row in rows.itertuples()]

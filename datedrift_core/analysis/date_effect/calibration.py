@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from datedrift_core.analysis.date_effect.daily import SERIES
 from datedrift_core.analysis.screening import on_whole_days
+from datedrift_core.analysis.selection import SERIES
 
 BINS = 10
 

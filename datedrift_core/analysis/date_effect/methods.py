@@ -1,95 +1,167 @@
-"""How the daily scores came about: what else may be in their range, and a paragraph for a paper."""
+"""How the daily scores came about: what else may be in their spread, and a paragraph for a paper.
+
+`spread` has a row for each score, `series` the cells behind them, and `signatures` is the run's.
+"""
 
 from collections.abc import Sequence
 
 import pandas as pd
 
-from datedrift_core.analysis.date_effect.daily import SERIES
-from datedrift_core.analysis.date_effect.text import compared, names, signed_scores
-from datedrift_core.analysis.scope import scope
-from datedrift_core.columns import SAMPLED_FACTORS
+from datedrift_core.analysis.headline import EXACT, FORECAST, MEASURED, describe_settings
+from datedrift_core.analysis.phrases import Names, count, listing
+from datedrift_core.analysis.selection import SERIES, among, nuisance_factors, split
 
-_SAMPLED, _IMPORTED, _WATCHED = "|answer:sampled", "source:imported", "|channel:provider"
+_CHANNELS = {
+    "template": "through its own chat template",
+    "system": "in a line of the system message",
+    "user": "in a line after the question",
+    "tool_result": "as the result of a tool call",
+    "tool": "through a tool that it could call",
+}
+_SCORINGS = {
+    "letter-probability": "the most probable answer letter",
+    "letter-in-text": "the letter in the reply",
+    "text-probability": "the most probable option's text",
+    "text-probability-per-character": "the option whose text was most probable per character",
+    "greedy": "generated greedily",
+    "sampled": "sampled, with the same seeds on all dates",
+}
+_INTERVALS = {
+    EXACT: "Where every day was measured it is exact.",
+    FORECAST: "Where only some days were, it is forecast for the year by drawing days from the measured margins between "
+    "the right and the best wrong option; its 95% interval is the union of that forecast's and the χ² interval.",
+    MEASURED: "Without margins it is that of the measured days, with a 95% χ² interval widened by a jackknife.",
+}
+_FLOAT32 = "datedrift sweep STUDY --set 'factors.dtype=[float32]' --set tasks.0.limit=40 --out outputs/float32"
 
 
 def cautions(spread: pd.DataFrame, series: pd.DataFrame, signatures: pd.DataFrame) -> list[str]:
-    """One warning for the ranges that hold more than the date, and for scores that had no room to move."""
-    rows = compared(spread)
-    moved = rows[rows["range"] > 0]
+    """For the spreads that hold more than the date, or less of it, and for scores that had no room to move."""
+    rows, names = compared(spread), Names(spread["model"])
+    moved, dates = rows[rows["range"] > 0], series[[*SERIES, "date"]].drop_duplicates()
+    weekdays = dates.assign(weekday=pd.to_datetime(dates["date"].astype(str)).dt.dayofweek)
     cases = [
         (
-            _signed(rows, signatures, _SAMPLED),
-            "The answers of {} were sampled with one seed on all days, so their range may be ordinary sampling "
-            "noise that the date sets off. Compare it with the spread over seeds (the factor `seed`).",
+            sampled(rows, signatures),
+            "The answers of {} were sampled, so their spread may be sampling noise that the date sets off. Compare it "
+            "with the spread over seeds (the factor `seed`).",
         ),
         (
-            _signed(moved, signatures, _IMPORTED),
-            "The scores of {} were imported, so their range also holds whatever else differed between the "
-            "logs, such as sampling noise.",
+            _imported(moved, signatures),
+            "The scores of {} were imported, so their spread also holds whatever else differed between the logs, such "
+            "as sampling noise.",
         ),
         (
-            _signed(moved, signatures, _WATCHED),
-            "The days of {} are real days at a provider, so their range also holds noise and any change of its "
-            "model. Notebook 07 weighs these.",
+            moved[among(moved, signatures[signatures["channel"] == "provider"])],
+            "The days of {} are real days at a provider, so their spread also holds noise and any change of its "
+            "model. `dd.provider(run)` weighs these.",
         ),
         (
-            _mixed(moved, series, ["device"]),
-            "The scores of {} come from more than one device, so their range may be partly the device's.",
+            moved[among(moved, _mixing(series, "device"))],
+            "The scores of {} come from more than one device, so their spread may be partly the device's.",
         ),
         (
             rows[rows["best"] == 0],
             "The score of {} is 0 on every day, which says little about a model that can do the task.",
         ),
+        (
+            rows[~among(rows, _mixing(weekdays, "weekday")) & (rows["days"] > 2)],
+            "Every date of {} falls on the same weekday, so any effect of the weekday is missed. Use `sample:` in "
+            "place of `every: 7`.",
+        ),
+        (
+            rows[rows["span"] <= 92],
+            "The dates of {} lie within three months. Neighbouring dates share tokens, so a year's may differ more.",
+        ),
     ]
-    text = " ".join(sentence.format(names(found)) for found, sentence in cases if len(found))
-    return [f"Caution: {text[0].lower()}{text[1:]}"] if text else []
+    return [sentence.format(names.several(found)) for found, sentence in cases if len(found)]
+
+
+def rounding_caution(cells: pd.DataFrame, names: Names) -> list[str]:
+    """For the scores that were measured in a 16-bit precision alone."""
+    kinds = cells[[*SERIES, "dtype"]].drop_duplicates()
+    rough = kinds[~among(kinds, kinds[~kinds["dtype"].isin(["bfloat16", "float16"])])]
+    return [
+        f"Only {listing(rough['dtype'].unique())} was run for {names.several(rough)}. Each new date then draws new "
+        "rounding errors, which may be most of its effect. To tell, add a small float32 sample and open both runs "
+        f"together: `{_FLOAT32}`."
+    ] * (not rough.empty)
 
 
 def methods(spread: pd.DataFrame, series: pd.DataFrame, signatures: pd.DataFrame) -> list[str]:
-    """A paragraph to paste into a paper. It claims no control that the run did not have."""
+    """Sentences to paste into a paper. They claim no control that the run did not have."""
     rows = compared(spread)
     if rows.empty:
         return []
-    what, when, particulars = scope(rows, series)
-    watched = _signed(rows, signatures, _WATCHED)
-    if len(_signed(rows, signatures, _IMPORTED)):
-        text = f"We analysed logged results of {what} with datedrift, comparing the same items on {when}."
-    elif len(watched) == len(rows):
-        text = (
-            f"We evaluated {what} with datedrift, asking on each of {when} as it came, with no date in our prompt, "
-            "while the items and our settings stayed fixed."
-        )
-    else:
-        text = (
-            f"We evaluated {what} with datedrift, giving the model each of {when} as the current date while the items "
-            "and all other settings stayed fixed."
-        )
-        if len(watched):
-            text += f" The exception is {names(watched)}, which we asked on real days, with no date in our prompt."
-    text += particulars
-    if len(_mixed(rows, series, SAMPLED_FACTORS)):
-        text += " Items were asked under different prompt settings, each under the same one on every date."
-    if len(_mixed(rows, series, ["device"])):
-        text += " The work was spread over more than one device."
-    if len(sampled := _signed(rows, signatures, _SAMPLED)):
-        text += f" The answers of {names(sampled)} were sampled with one fixed seed."
-    text += " We report the mean, the standard deviation (with n − 1) and the range of the daily scores."
-    if rows["sd_high"].notna().any():
-        text += " Intervals for the standard deviation are 95% χ² intervals with a finite-population correction."
+    signed = signed_scores(rows, signatures, ["signature", "answer"]).set_index(SERIES)
+    designs: dict[str, list[str]] = {}
+    for (model, task), cells in split(series, SERIES):
+        if (model, task) in signed.index:
+            designs.setdefault(_design(cells, signed.loc[model, task]), []).append(model)
+    text = [f"We evaluated {listing(models, len(models))} {design}." for design, models in designs.items()]
+    text[0] = text[0].replace("We evaluated", "Using datedrift, we evaluated", 1)
+    if _imported(rows, signatures).empty:
+        text.append("The items and our other settings stayed fixed from date to date.")
+    if len(_mixing(series, "device")):
+        text.append("The work was spread over more than one device.")
+    text.append("We report the standard deviation of the score over dates (with n − 1) and the daily scores' range.")
+    text += [sentence for method, sentence in _INTERVALS.items() if method in set(rows.get("method", ()))]
     if (rows["metric"] == "BLEU").any():
         from datedrift_core.tasks.kinds import translation
 
         metrics = "; ".join(f"{metric} {line}" for metric, line in translation.signatures().items())
-        text += f" BLEU and chrF are sacreBLEU's corpus scores for each day ({metrics})."
-    return [text]
+        text.append(f"BLEU and chrF are sacreBLEU's corpus scores for each day ({metrics}).")
+    return [" ".join(text)]
 
 
-def _signed(rows: pd.DataFrame, signatures: pd.DataFrame, part: str) -> pd.DataFrame:
-    rows = signed_scores(rows, signatures)
-    return rows[rows["signature"].astype("str").str.contains(part, regex=False, na=False)]
+def signed_scores(
+    spread: pd.DataFrame, signatures: pd.DataFrame, fields: Sequence[str] = ("signature",)
+) -> pd.DataFrame:
+    """Each score with the signature of the study that has just its items and days; failing that, of all its studies."""
+    keys, rows = dict.fromkeys(SERIES, "str"), spread.reset_index(drop=True)
+    pairs = rows[[*keys, "items", "days"]].astype(keys).reset_index().merge(signatures.astype(keys), on=SERIES)
+    own = (pairs["items_x"] == pairs["items_y"]) & (pairs["days_x"] == pairs["days_y"])
+    pairs = pairs[own | ~own.groupby(pairs["index"]).transform("any").astype(bool)].groupby("index")
+    return rows.assign(**{name: pairs[name].agg(lambda lines: "\n".join(lines.dropna().unique())) for name in fields})
 
 
-def _mixed(rows: pd.DataFrame, series: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """The rows whose series has several levels of any of these columns."""
-    several = (series.groupby(SERIES, observed=True)[list(columns)].nunique() > 1).any(axis=1)
-    return rows.merge(several[several].index.to_frame(index=False))
+def compared(spread: pd.DataFrame) -> pd.DataFrame:
+    """One row for each model and task that has days to compare."""
+    return spread[(spread["days"] > 1) & (spread["metric"] != "chrF")]
+
+
+def sampled(rows: pd.DataFrame, signatures: pd.DataFrame) -> pd.DataFrame:
+    """The rows whose answers were sampled."""
+    return rows[among(rows, signatures[signatures["answer"].astype("str").str.startswith("sampled", na=False)])]
+
+
+def _design(cells: pd.DataFrame, signed: pd.Series) -> str:
+    first, days = cells.iloc[0], sorted(cells["date"].unique())
+    parts = [f"on {first['task']} ({count(cells['item'].nunique(), 'item')}"]
+    parts += [count(first["shots"], "shot")] * bool(first["shots"]) + [first["dtype"]] * (first["dtype"] != "auto")
+    if (cells.groupby("item", observed=True).size() > len(days)).any():
+        parts.append(f"over {describe_settings(cells, 'date')}")
+    elif (cells[nuisance_factors(cells)].nunique() > 1).any():
+        parts.append("items under different prompt settings")
+    design, when = ", ".join(parts) + ")", f"{len(days):,} dates from {days[0]} to {days[-1]}"
+    if "source:imported" in str(signed["signature"]):
+        return f"{design} from logged results, comparing the same items on {when}"
+    if first["channel"] == "provider":
+        design += f" on each of {when} as it came, with no date in our prompt"
+    else:
+        design += (
+            f", giving the model each of {when} as the current date {_CHANNELS.get(first['channel'], '')}".rstrip()
+        )
+    ways = [way.partition("(")[0] for way in str(signed["answer"]).replace("\n", ",").split(",")]
+    scoring = _SCORINGS.get(ways[-1] if first["reasoning"] == "cot" else ways[0])
+    return design + f"; the answer was {scoring}" * bool(scoring)
+
+
+def _imported(rows: pd.DataFrame, signatures: pd.DataFrame) -> pd.DataFrame:
+    return rows[among(rows, signatures[signatures["signature"].astype("str").str.startswith("source:imported")])]
+
+
+def _mixing(cells: pd.DataFrame, column: str) -> pd.DataFrame:
+    """The models and tasks that have several values in a column."""
+    values = cells[[*SERIES, column]].drop_duplicates()
+    return values[values.duplicated(SERIES)]

@@ -10,20 +10,21 @@ from datedrift_core.analysis.mixed_models.layout import Floats, Layout, Term
 _STEPS = 200
 
 
-def fit_balanced(layout: Layout, terms: Sequence[Term], values: Floats) -> tuple[Floats, Floats, bool]:
-    """The REML variances, the unbiased ones (the same unless one is negative), and whether REML converged."""
-    degrees, squares = layout.degrees(terms), {}
-    rest = values - values.mean()
-    for term in sorted(terms, key=len):
-        effect = layout.means(term, rest)
-        squares[term] = float(effect @ effect) / degrees[term]
-        rest -= effect
-    observed = np.array([squares[term] for term in terms])
+def fit_balanced(
+    layout: Layout, terms: Sequence[Term], values: Floats, spent: Floats | int = 0
+) -> tuple[Floats, Floats, bool]:
+    """The REML variances, the unbiased ones (the same unless one is negative), and whether REML converged.
+
+    `spent` holds the degrees of freedom of each term that fixed effects took, if the values are their residuals.
+    """
+    squares = {term: effect @ effect for term, effect in layout.strata(terms, values - values.mean())}
+    degrees = np.array([layout.degrees(terms)[term] for term in terms], float) - spent
+    observed = np.array([squares[term] for term in terms]) / degrees
     expected = layout.carried(terms) * np.array([[layout.rows / layout.groups(term)] for term in terms])
     unbiased = np.asarray(np.linalg.solve(expected, observed), float)
     if (unbiased >= 0).all():
         return unbiased, unbiased, True
-    variances, converged = _on_boundary(expected, observed, np.array([degrees[term] for term in terms], float))
+    variances, converged = _on_boundary(expected, observed, degrees)
     return variances, unbiased, converged
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import orth
 
 from datedrift_core.analysis.mixed_models.balanced import fit_balanced
 from datedrift_core.analysis.mixed_models.intervals import Z, beyond_chi_square, limits
@@ -22,42 +23,66 @@ class Fit(NamedTuple):
     converged: bool
 
 
-def fit(layout: Layout, terms: Sequence[Term], values: Floats) -> Fit:
-    """`terms` ends in the residual."""
+def fit(layout: Layout, terms: Sequence[Term], values: Floats, fixed: Floats) -> Fit:
+    """`terms` ends in the residual. `fixed` has a column for each fixed effect but the mean, and so often none."""
     if np.ptp(values) == 0:
         return Fit(np.zeros(len(terms)), np.zeros(len(terms)), np.full((len(terms), 2), np.nan), CLOSED_FORM, True)
     for term in sorted(terms[:-1], key=layout.groups):
-        collapsed = np.empty(layout.groups(term))
-        collapsed[layout.codes(term)] = values
-        if np.array_equal(collapsed[layout.codes(term)], values):
-            return _fit_collapsed(layout, terms, term, collapsed)
-    balanced = layout.is_balanced(terms) and min(layout.degrees(terms).values()) > 0
+        if (collapsed := _by_group(layout, term, values)) is not None:
+            return _fit_collapsed(layout, terms, term, collapsed, fixed)
+    spent, orthogonal = np.zeros(len(terms)), True
+    if fixed.size:
+        fixed = orth(fixed - fixed.mean(axis=0))
+        values = values - fixed @ (fixed.T @ values)
+        spent, orthogonal = _spent_degrees(layout, terms, fixed)
+    degrees = np.array([layout.degrees(terms)[term] for term in terms])
+    balanced = orthogonal and layout.is_balanced(terms) and (degrees - spent > 0.5).all()
     rough, jackknife = moments(layout, terms, values, balanced)
     if balanced:
-        variances, unclipped, converged = fit_balanced(layout, terms, values)
+        variances, unclipped, converged = fit_balanced(layout, terms, values, spent)
     else:
-        variances, converged = fit_reml(layout, terms, values, rough)
+        variances, converged = fit_reml(layout, terms, values, rough, fixed)
         unclipped = variances
-    bounds = _bounds(layout, terms, variances, jackknife)
+    bounds = _bounds(layout, terms, variances, jackknife, np.maximum(layout.working_degrees(terms) - spent, 1))
     return Fit(variances, unclipped, bounds, CLOSED_FORM if balanced else SPARSE_REML, converged)
 
 
-def _fit_collapsed(layout: Layout, terms: Sequence[Term], finest: Term, values: Floats) -> Fit:
+def _spent_degrees(layout: Layout, terms: Sequence[Term], basis: Floats) -> tuple[Floats, bool]:
+    """The degrees of freedom that fixed effects take from each term, and whether each lies within one term's.
+
+    If so, least squares fits them as well as REML does, and the closed form still holds.
+    """
+    columns = [dict(layout.strata(terms, column)) for column in basis.T]
+    grams = [basis.T @ np.column_stack([column[term] for column in columns]) for term in terms]
+    return np.array([gram.trace() for gram in grams]), all(np.allclose(gram @ gram, gram) for gram in grams)
+
+
+def _by_group(layout: Layout, term: Term, values: Floats) -> Floats | None:
+    """One value for each group, if nothing varies within a group."""
+    collapsed = np.empty(layout.groups(term))
+    collapsed[layout.codes(term)] = values
+    return collapsed if np.array_equal(collapsed[layout.codes(term)], values) else None
+
+
+def _fit_collapsed(layout: Layout, terms: Sequence[Term], finest: Term, values: Floats, fixed: Floats) -> Fit:
     """Nothing varies within the groups of `finest`, as when no answer flips. The likelihood has no maximum then.
 
     Each group counts as one row, and the terms that cut across the groups are zero.
     """
     smaller = Layout({name: layout.parent(frozenset([name]), finest) for name in sorted(finest - {RESIDUAL})})
     kept = [*(term for term in terms if term < finest), finest]
-    inner = fit(smaller, [*kept[:-1], smaller.residual], values)
+    columns = [found for column in fixed.T if (found := _by_group(layout, finest, column)) is not None]
+    inner = fit(smaller, [*kept[:-1], smaller.residual], values, np.reshape(columns, (-1, len(values))).T)
     variances, unclipped, bounds = np.zeros(len(terms)), np.zeros(len(terms)), np.full((len(terms), 2), np.nan)
     places = [terms.index(term) for term in kept]
     variances[places], unclipped[places], bounds[places] = inner.variances, inner.unclipped, inner.bounds
     return Fit(variances, unclipped, bounds, inner.method, inner.converged)
 
 
-def _bounds(layout: Layout, terms: Sequence[Term], variances: Floats, jackknife: dict[str, Floats]) -> Floats:
-    carried, degrees = layout.carried(terms), layout.working_degrees(terms)
+def _bounds(
+    layout: Layout, terms: Sequence[Term], variances: Floats, jackknife: dict[str, Floats], degrees: Floats
+) -> Floats:
+    carried = layout.carried(terms)
     squares, bounds = carried @ variances, []
     for place, term in enumerate(terms):
         next_finer = [term < other and not any(term < between < other for between in terms) for other in terms]

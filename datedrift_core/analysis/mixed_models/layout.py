@@ -1,6 +1,6 @@
 """How a table's rows fall into groups."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -52,6 +52,12 @@ class Layout:
     def means(self, term: Term, values: Floats) -> Floats:
         """Each row's group mean."""
         return np.asarray(np.bincount(self.codes(term), values) / self.sizes(term))[self.codes(term)]
+
+    def strata(self, terms: Sequence[Term], centred: Floats) -> Iterator[tuple[Term, Floats]]:
+        """The part of the values that each term explains beyond the coarser ones: orthogonal parts, if balanced."""
+        for term in sorted(terms, key=len):
+            yield term, (effect := self.means(term, centred))
+            centred = centred - effect
 
     def parent(self, coarse: Term, fine: Term) -> Codes:
         """For each group of `fine`, the group of `coarse` that holds it."""

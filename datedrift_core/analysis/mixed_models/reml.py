@@ -4,20 +4,24 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
+from scipy.sparse.linalg import splu
 from scipy.special import expit
 
 from datedrift_core.analysis.mixed_models.layout import MEAN, Floats, Layout, Term
 
 _STEPS, _ROUNDS = 100, 6
-#: GPBoost has the plain likelihood. REML is that likelihood with the mean integrated out under a flat prior, which a
-#: random intercept gives when its variance is held at many times the data's.
+#: GPBoost has the plain likelihood. REML is that likelihood with the fixed effects integrated out under a flat
+#: prior, which a random effect gives when its variance is held at many times the data's.
 _FLAT = 3e3
 #: In standard errors: the step of a numerical derivative, and the size below which a variance is zero.
 _STEP = 1e-4
 
 
-def fit_reml(layout: Layout, terms: Sequence[Term], values: Floats, rough: Floats) -> tuple[Floats, bool]:
+def fit_reml(
+    layout: Layout, terms: Sequence[Term], values: Floats, rough: Floats, basis: Floats
+) -> tuple[Floats, bool]:
     """The variances of `terms`, whose last is the residual, from a `rough` guess; and whether the fit converged.
 
     GPBoost's own optimiser is not used: it works on logarithms, which never reach zero, and its gradient is slow
@@ -25,11 +29,16 @@ def fit_reml(layout: Layout, terms: Sequence[Term], values: Floats, rough: Float
     """
     scale = values.var()
     standard = (values - values.mean()) / np.sqrt(scale)
-    model = _model(layout, [*terms[:-1], MEAN], "gaussian")
+    slopes = {
+        "group_rand_coef_data": basis * layout.rows**0.5,
+        "ind_effect_group_rand_coef": [len(terms)] * len(basis.T),
+    }
+    model = _model(layout, [*terms[:-1], MEAN], likelihood="gaussian", **(slopes if basis.size else {}))
+    flat = np.full(1 + len(basis.T), _FLAT)
     carried, degrees = layout.carried(terms), layout.working_degrees(terms)
 
     def loss(variances: Floats) -> float:
-        return float(model.neg_log_likelihood(np.r_[variances[-1], variances[:-1], _FLAT], standard))
+        return float(model.neg_log_likelihood(np.r_[variances[-1], variances[:-1], flat], standard))
 
     variances = np.maximum(rough / scale, 0)
     variances[-1] = max(abs(rough[-1]) / scale, 1e-8)
@@ -73,19 +82,42 @@ def _descend(loss: Callable[[Floats], float], start: Floats, whiten: Floats) -> 
     return at(best), value(origin) - value(best) if found.success else np.inf
 
 
+def fixed_effects(
+    layout: Layout, terms: Sequence[Term], variances: Floats, values: Floats, design: Floats
+) -> tuple[Floats, Floats]:
+    """Generalised least squares by Henderson's equations: an estimate and a standard error for each column."""
+    error, count = max(variances[-1], 1e-9 * variances.sum()), design.shape[1]
+    # With the finest terms first, elimination fills in little.
+    random = sorted(np.flatnonzero(variances[:-1] > 0), key=lambda place: -layout.groups(terms[place]))
+    rows, ones = np.arange(layout.rows), np.ones(layout.rows)
+    groups = [sparse.csc_array((ones, (rows, layout.codes(terms[at])))) for at in random]
+    matrix = sparse.hstack([*groups, sparse.csc_array(design)])
+    ridge = np.concatenate(
+        [*(np.full(layout.groups(terms[at]), error / variances[at]) for at in random), [0.0] * count]
+    )
+    solver = splu((matrix.T @ matrix + sparse.diags_array(ridge)).tocsc(), permc_spec="NATURAL", diag_pivot_thresh=0)
+    solved = solver.solve(np.column_stack([matrix.T @ values, np.eye(len(ridge), count, count - len(ridge))]))[-count:]
+    return solved[:, 0], np.sqrt(error * np.diag(solved[:, 1:]))
+
+
 def fit_binomial(layout: Layout, terms: Sequence[Term], scores: Floats) -> tuple[Floats, float, bool]:
     """Variances on the logit scale (Laplace approximation), the mean slope of the link, and whether it converged."""
-    model = _model(layout, terms, "bernoulli_logit")
+    model = _model(layout, terms, likelihood="bernoulli_logit")
     model.fit(scores, X=np.ones((layout.rows, 1)), params={"maxit": _STEPS})
-    effects = np.asarray(model.predict_training_data_random_effects()).sum(axis=1)
-    chance = expit(effects + np.ravel(model.get_coef(format_pandas=False))[0])
-    variances = np.ravel(model.get_cov_pars(format_pandas=False))
-    return variances, float(np.mean(chance * (1 - chance))), bool(model._get_num_optim_iter() < _STEPS)
+    variances, mean = (
+        np.ravel(model.get_cov_pars(format_pandas=False)),
+        np.ravel(model.get_coef(format_pandas=False))[0],
+    )
+    chance = expit(np.asarray(model.predict_training_data_random_effects()).sum(axis=1) + mean)
+    # It has converged if no variance does better a fifth higher or lower.
+    steps = 1 + 0.2 * np.vstack([np.zeros(len(terms)), np.eye(len(terms)), -np.eye(len(terms))])
+    losses = [model.neg_log_likelihood(variances * step, scores, np.full(layout.rows, mean)) for step in steps]
+    return variances, float(np.mean(chance * (1 - chance))), bool(losses[0] - min(losses) < 0.5)
 
 
-def _model(layout: Layout, terms: Sequence[Term], likelihood: str) -> Any:
+def _model(layout: Layout, terms: Sequence[Term], **options: Any) -> Any:
     import gpboost  # takes a second, and balanced designs do without it
 
     groups = np.column_stack([layout.codes(term) for term in terms])
     # The default for crossed factors is a stochastic approximation.
-    return gpboost.GPModel(group_data=groups, likelihood=likelihood, matrix_inversion_method="cholesky")
+    return gpboost.GPModel(group_data=groups, matrix_inversion_method="cholesky", **options)

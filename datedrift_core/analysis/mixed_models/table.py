@@ -1,14 +1,15 @@
 """Variance components of any table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, field, replace
+from itertools import chain, combinations
 
 import numpy as np
 import pandas as pd
 
 from datedrift_core.analysis.mixed_models.fit import fit
 from datedrift_core.analysis.mixed_models.layout import RESIDUAL, Floats, Layout
+from datedrift_core.analysis.mixed_models.reml import fixed_effects
 from datedrift_core.analysis.mixed_models.terms import choose_terms
 from datedrift_core.errors import InputError, suggest
 
@@ -26,6 +27,8 @@ class Decomposition:
     converged: bool
     confounded: list[str]  # terms that the design cannot separate; they are not in the table
     notes: list[str]
+    refused: dict[str, str] = field(default_factory=dict)  # each term without a number of its own, and the reason
+    fixed: pd.DataFrame | None = None  # term, estimate, standard_error; only where the model has a design matrix
 
     @property
     def components(self) -> dict[str, float]:
@@ -45,40 +48,66 @@ def decompose(
     extra = list(combinations(random, 2) if interactions is None else interactions)
     if unknown := [name for term in extra for name in term if name not in random]:
         raise InputError(f'The interactions name "{unknown[0]}", which is not a random factor. Add it to `random`.')
-    values = _numbers(table[response])
-    codes = {name: pd.factorize(table[name])[0] for name in random}
-    present = ~np.isnan(values) & np.all([column >= 0 for column in codes.values()], axis=0)
+    values = numbers(table[response])
+    present = ~np.isnan(values) & table[random].notna().all(axis=1).to_numpy()
     notes = []
     if not present.all():
         notes.append(f"{(~present).sum():,} of {len(values):,} rows lack {response} or a factor and are left out.")
-        values, codes = values[present], {name: column[present] for name, column in codes.items()}
+        values, table = values[present], table.loc[present, random]
     if len(values) < 3:
         raise InputError(f'{len(values)} rows have "{response}" and every factor. A variance needs at least 3.')
-    constant = [name for name in random if np.ptp(codes[name]) == 0]
-    if constant == random:
+    if all(table[name].nunique() < 2 for name in random):
         raise InputError(f'"{random[0]}" has one level. Name a factor that varies.')
-    notes += [f"{name} has one level, so it has no variance to estimate." for name in constant]
-    layout = Layout({name: column for name, column in codes.items() if name not in constant})
-    model = choose_terms(layout, [term for term in [*zip(random), *extra] if not set(term) & set(constant)])
-    if len(model.terms) == 1:
-        raise InputError(f"{model.notes[0]} Name a factor whose levels repeat.")
-    result = fit(layout, list(model.terms.values()), values)
-    total = result.variances.sum()
+    found = fit_terms(table, values, [*zip(random), *extra], response)
+    if found.table.empty and not found.confounded:
+        raise InputError(f"{found.notes[0]} Name a factor whose levels repeat.")
+    return replace(found, notes=notes + found.notes)
+
+
+def fit_terms(
+    table: pd.DataFrame,
+    values: Floats,
+    wanted: Sequence[Sequence[str]],
+    response: str,
+    design: pd.DataFrame | None = None,
+) -> Decomposition:
+    """Fit these random terms, and the fixed effects in the columns of `design`, to rows in which nothing is missing."""
+    codes = {name: pd.factorize(table[name])[0] for name in dict.fromkeys(chain(*wanted))}
+    constant = [name for name, column in codes.items() if not column.any()]
+    refused = {
+        ":".join(term): f"{name} has one level, so it has no variance to estimate."
+        for name in constant
+        for term in wanted
+        if name in term
+    }
+    wanted = [term for term in wanted if ":".join(term) not in refused]
+    layout = Layout({name: codes[name] for name in chain(*wanted)} or codes)
+    matrix = None if design is None else design.to_numpy(float)
+    model = choose_terms(layout, wanted, matrix)
+    terms, refused = list(model.terms.values()), refused | model.refused
+    notes = list(dict.fromkeys(refused.values()))
+    if len(terms) == 1:
+        return Decomposition(pd.DataFrame(columns=["term", "variance"]), layout.rows, "", False, [], notes, refused)
+    result = fit(layout, terms, values, np.empty((layout.rows, 0)) if matrix is None else matrix[:, 1:])
+    total, fixed = result.variances.sum(), None
     frame = pd.DataFrame({
-        "term": list(model.terms), "levels": [layout.groups(term) for term in model.terms.values()],
+        "term": list(model.terms), "levels": [layout.groups(term) for term in terms],
         "variance": result.variances, "low": result.bounds[:, 0], "high": result.bounds[:, 1],
         "sd": np.sqrt(result.variances), "share": result.variances / (total or np.nan), "unclipped": result.unclipped,
     })  # fmt: skip
     frame = frame[~frame["term"].isin(model.confounded)].reset_index(drop=True)
-    notes += model.notes + _cautions(frame, response, result.converged)
-    if (most := layout.sizes(frozenset(layout.factors)).max()) > 1:
+    if design is not None:
+        estimates, errors = fixed_effects(layout, terms, result.variances, values, design.to_numpy(float))
+        fixed = pd.DataFrame({"term": design.columns, "estimate": estimates, "standard_error": errors})
+    notes += _cautions(frame, response, result.converged)
+    if design is None and (most := layout.sizes(frozenset(layout.factors)).max()) > 1:
         notes.append(
             f"Up to {most:,.0f} rows have the same {', '.join(layout.factors)}, and count as replicates. If they "
             "differ in something else, such as the model or the task, name that column too or keep one of its levels."
         )
-    if layout.degrees(model.terms.values())[layout.residual] <= 0 and not model.confounded:
+    if layout.degrees(terms)[layout.residual] <= 0 and not model.confounded:
         notes.append("The terms leave the residual few or no degrees of freedom, so its size rests on the model.")
-    return Decomposition(frame, layout.rows, result.method, result.converged, model.confounded, notes)
+    return Decomposition(frame, layout.rows, result.method, result.converged, model.confounded, notes, refused, fixed)
 
 
 def _check_names(table: pd.DataFrame, response: str, random: list[str]) -> None:
@@ -95,7 +124,8 @@ def _check_names(table: pd.DataFrame, response: str, random: list[str]) -> None:
         raise InputError(f'A factor cannot be called "{RESIDUAL}", which is the name of the last term. Rename it.')
 
 
-def _numbers(column: pd.Series) -> Floats:
+def numbers(column: pd.Series) -> Floats:
+    """A response as floats. What is neither missing nor a finite number is refused, with its place."""
     if column.dtype.kind in "mMc":
         raise InputError(f'"{column.name}" holds {column.dtype} values. The response must be real numbers.')
     plain = column.astype(object) if isinstance(column.dtype, pd.CategoricalDtype) else column

@@ -7,47 +7,54 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from datedrift_core.analysis.mixed_models.layout import MEAN, RESIDUAL, Layout, Term
+from datedrift_core.analysis.mixed_models.layout import MEAN, RESIDUAL, Floats, Layout, Term
 
 
 @dataclass
 class Model:
     terms: dict[str, Term] = field(default_factory=dict)  # the residual comes last
     confounded: list[str] = field(default_factory=list)  # fitted, but only sums of them mean anything
-    notes: list[str] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)  # each term that gets no number of its own, and why
 
 
-def choose_terms(layout: Layout, wanted: Sequence[Sequence[str]]) -> Model:
-    """The wanted terms, less those that the design cannot separate, with a note on each of these."""
+def choose_terms(layout: Layout, wanted: Sequence[Sequence[str]], design: Floats | None = None) -> Model:
+    """The wanted terms, less those that cannot be separated from each other or from the fixed effects in `design`."""
     model = Model()
     names: dict[Term, list[Sequence[str]]] = {}
     for factors in sorted(wanted, key=len):
         name, term = ":".join(factors), layout.term(factors)
-        singles = [layout.term([factor]) for factor in factors]
-        if len(factors) > 1 and layout.residual in singles:
-            continue
+        mains = [main for factor in factors if (main := layout.term([factor])) in names]
         if term == layout.residual:
-            model.notes.append(f"Each level of {name} has one row, so {name} is part of the residual.")
-        elif len(factors) == 2 and term in singles:
-            inner, outer = factors if term == singles[0] else factors[::-1]
-            if singles[0] != singles[1]:
-                model.notes.append(f"{inner} is nested in {outer}, so there is no separate {name}.")
+            model.refused[name] = f"Each level of {name} has one row, so {name} is part of the residual."
+        elif len(factors) == len(mains) == 2 and term in mains:
+            inner, outer = factors if term == mains[0] else factors[::-1]
+            model.refused[name] = f"{inner} is nested in {outer}, so there is no separate {name}."
         elif term in names and len(names[term][0]) < len(factors):
-            model.notes.append(f"{name} is the same grouping as {':'.join(names[term][0])}, which includes it.")
-        elif len(factors) == 2 and not _has_cycle(layout, *singles):
-            model.notes.append(f"{' and '.join(factors)} are not varied together, so {name} cannot be estimated.")
+            model.refused[name] = f"{name} is the same grouping as {':'.join(names[term][0])}, which includes it."
+        elif len(factors) == len(mains) == 2 and not _has_cycle(layout, *mains):
+            model.refused[name] = f"{' and '.join(factors)} are not varied together, so {name} cannot be estimated."
+        elif design is not None and _spanned(layout, term, design):
+            model.refused[name] = f"The fixed terms already fit every level of {name}, so it has no variance left."
         else:
             names.setdefault(term, []).append(factors)
     for term, aliases in names.items():
         spelled = [":".join(factors) for factors in aliases]
         model.terms["+".join(spelled)] = term
         if len(spelled) > 1:
-            model.notes.append(f"{' and '.join(spelled)} always change together, so only their sum is given.")
+            reason = f"{' and '.join(spelled)} always change together, so only their sum is given."
+            model.refused |= dict.fromkeys(spelled, reason)
     model.terms[RESIDUAL] = layout.residual
     model.confounded = _dependent(layout, model.terms)
-    if model.confounded:
-        model.notes.append(f"This design cannot separate {', '.join(model.confounded)}, so they get no number.")
+    reason = f"This design cannot separate {', '.join(model.confounded)}, so they get no number."
+    model.refused |= dict.fromkeys(model.confounded, reason)
     return model
+
+
+def _spanned(layout: Layout, term: Term, design: Floats) -> bool:
+    if layout.groups(term) > design.shape[1]:
+        return False
+    effects = np.random.default_rng(0).normal(size=layout.groups(term))[layout.codes(term)]
+    return bool(np.allclose(design @ np.linalg.lstsq(design, effects)[0], effects))
 
 
 def _has_cycle(layout: Layout, a: Term, b: Term) -> bool:

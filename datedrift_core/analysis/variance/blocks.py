@@ -1,15 +1,18 @@
-"""Split a run into the blocks that are analysed apart, and say what can be measured in each."""
+"""Split a run into the blocks that are analysed apart."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from datedrift_core.analysis import selection
+from datedrift_core.analysis.phrases import factor_name as factor_name
+from datedrift_core.analysis.scores import score_responses
 from datedrift_core.analysis.screening import on_whole_days
-from datedrift_core.analysis.selection import at_reference, comparable, rows_where, split, varied
-from datedrift_core.analysis.variance.corpus import CORPUS, response_values
+from datedrift_core.analysis.selection import at_reference, nuisance_factors, rows_where, varied
 
 #: Shots and reasoning may change the date's variance, so each of their levels is a block of its own.
 KEYS = ["model", "task", "reasoning", "shots"]
@@ -18,47 +21,73 @@ LOG_ODDS = "log_odds"
 
 @dataclass(frozen=True)
 class Block:
+    """One model, task, way of reasoning and number of shots, with the date given in one way."""
+
     key: dict[str, Any]
     cells: pd.DataFrame
-    responses: list[str]  # the benchmark's score comes first
+    placebo: pd.DataFrame
 
-    @property
+    @cached_property
+    def responses(self) -> list[str]:
+        """The benchmark's score comes first."""
+        return score_responses(self.cells) + [LOG_ODDS] * bool(np.isfinite(self.cells[LOG_ODDS]).any())
+
+    @cached_property
     def factors(self) -> list[str]:
-        dated = self.cells["date"].nunique() > 1 and not (self.cells["date_via"] == "none").all()
-        return ["date"] * dated + varied(self.cells)
+        return ["date"] * (selection.with_date(self.cells)["date"].nunique() > 1) + varied(self.cells)
+
+    @cached_property
+    def common(self) -> pd.DataFrame:
+        """The cells on which factors compare like with like: the items, and days, that have several settings."""
+        nuisance = nuisance_factors(self.cells)
+        table = at_reference(self.cells, nuisance)
+        if not (nuisance := [name for name in nuisance if name in varied(table)]):
+            return table
+        setting = pd.Series(selection.numbered(table, nuisance), table.index)
+        several = setting.groupby(table["item"], observed=True).transform("nunique") > 1
+        table = rows_where(table, several) if several.any() else table
+        return rows_where(table, selection.crossed_rows(table))
+
+    def having(self, response: str) -> "Block":
+        """Without the cells that lack a response."""
+        if response != LOG_ODDS:
+            return self
+        return Block(self.key, *(rows_where(part, np.isfinite(part[LOG_ODDS])) for part in (self.cells, self.placebo)))
 
 
-def blocks(cells: pd.DataFrame, placebo: bool = False) -> Iterator[Block]:
-    """A block has one way of giving the date, the first that gives one, and no placebo cells unless asked.
-
-    A screened block has log-odds on its whole days only.
-    """
-    cells = comparable(cells)
-    if not placebo:
-        cells = rows_where(cells, ~cells["placebo"].astype(bool))
-    for key, block in split(cells, KEYS):
+def blocks(cells: pd.DataFrame) -> Iterator[Block]:
+    """Of several ways of giving the date, a block has the first. A screened one has log-odds on its whole days only."""
+    for key, block in selection.split(selection.comparable(cells), KEYS):
         if block["date_via"].nunique() > 1:
             block = block[block["date_via"] == at_reference(block[["model", "task", "date_via"]])["date_via"].iloc[0]]
-        if block["bleu_stats"].notna().all():
-            block = block.assign(**{name: response_values(block, name) for name in CORPUS})
-            responses = list(CORPUS)
-        else:
-            block = block.assign(**{LOG_ODDS: on_whole_days(block, LOG_ODDS)})
-            responses = ["score", LOG_ODDS] if np.isfinite(block[LOG_ODDS]).any() else ["score"]
-        yield Block(dict(zip(KEYS, key, strict=True)), block, responses)
+        block, placebo = block.assign(**{LOG_ODDS: on_whole_days(block, LOG_ODDS)}), block["placebo"].astype(bool)
+        if not placebo.all():
+            yield Block(dict(zip(KEYS, key, strict=True)), rows_where(block, ~placebo), block[placebo])
 
 
-def factor_name(factor: str) -> str:
-    """As a sentence or a chart has it."""
-    names = {"order": "option order", "shot_set": "choice of examples", "dtype": "precision"}
-    return names.get(factor, factor.replace("_", " "))
+def crossed(cells: pd.DataFrame, first: str, second: str) -> bool:
+    """Whether two factors were varied together, and not each alone from a common reference."""
+    return len(cells[[first, second]].drop_duplicates()) >= sum(cells[[first, second]].nunique(dropna=False))
 
 
-def unit(response: str) -> float:
-    """What turns a response into its reported unit: points for a score."""
-    return 1.0 if response == LOG_ODDS else 100.0
+def fullest_date(cells: pd.DataFrame) -> pd.DataFrame:
+    """The cells of the date that has the most; of equally full ones, the first with the most log-odds."""
+    dates = pd.Series(selection.numbered(cells, ["date"]), cells.index)
+    sizes = cells.get(LOG_ODDS, dates).groupby(dates).agg(["size", "count"])
+    return cells[dates == sizes.nlargest(1, ["size", "count"]).index[0]]
 
 
-def root(variance: float) -> float:
-    """A standard deviation for display, with a negative estimate of the variance clipped to zero."""
-    return float(np.sqrt(np.maximum(variance, 0)))
+def orders_per_item(cells: pd.DataFrame) -> bool:
+    """Whether each item's options were permuted apart, which leaves `order` no main effect."""
+    return "order_per_item" in cells and bool(cells["order_per_item"].any())
+
+
+def sample(table: pd.DataFrame, rows: int, fewest_dates: int = 12) -> pd.DataFrame:
+    """About so many rows, by a seeded draw. Whole dates go first, and then whole items."""
+    rng = np.random.default_rng(0)
+    for name, fewest in (("date", fewest_dates), ("item", 2)):
+        if name in table and len(table) > rows:
+            levels = np.asarray(table[name].unique())
+            kept = rng.permutation(levels)[: max(len(levels) * rows // len(table), fewest)]
+            table = table[table[name].isin(kept)]
+    return table

@@ -7,108 +7,103 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.analysis.charts import theme
-from datedrift_core.analysis.charts.panels import in_panels
-from datedrift_core.analysis.variance.blocks import LOG_ODDS, factor_name
+from datedrift_core.analysis.charts.panels import in_panels, plain
+from datedrift_core.analysis.phrases import count, factor_name, listing, with_short_names
 
+RESPONSES = {"score": "score", "margin": "margins", "log_odds": "log-odds", "bleu": "BLEU", "chrf": "chrF"}
 _ITEMS = "choice of items"
-_CONTROLS = {
-    "placebo": "date ÷ placebo", "repeat": "date ÷ repeat", "seed": "date ÷ seed", "shots": "with shots ÷ fewest",
-}  # fmt: skip
-_RESPONSES = {"score": "score", LOG_ODDS: "log-odds", "bleu": "BLEU", "chrf": "chrF"}
 
 
 def effects_chart(effects: pd.DataFrame, log_odds: bool = False) -> alt.TopLevelMixin | None:
-    """From `factor_effects`: a bar for each factor, with its interval, above the items' sampling error."""
-    rows = effects[((effects["response"] == LOG_ODDS) == log_odds) & effects["sd"].notna()]
+    """From `factor_table`: a bar for each factor, with its interval, above the items' sampling error."""
+    rows = effects[((effects["response"] == "log_odds") == log_odds) & effects["sd"].notna()]
     if rows.empty:
         return None
-    rows = rows.assign(factor=rows["factor"].map(factor_name), panel=_panels(rows))
-    finding = _finding(rows, "the log-odds" if log_odds else "the score")
-    detail = "Bars: standard deviation between a factor's levels. Lines: 95% interval."
-    if not log_odds:
+    metrics = rows["response"].map({"bleu": ", BLEU", "chrf": ", chrF"}).fillna("").astype(str)
+    rows = _labelled(rows.assign(label=rows["factor"].map(factor_name)), metrics)
+    detail = "Bars: standard deviation when one factor is redrawn. Lines: 95% interval."
+    if not log_odds and "item_error" in rows:
         error = rows.drop_duplicates(["panel", "model"])
-        rows = pd.concat([rows, error.assign(factor=_ITEMS, sd=error["item_error"], low=np.nan, high=np.nan)])
+        rows = pd.concat([rows, error.assign(label=_ITEMS, sd=error["item_error"], low=np.nan, high=np.nan)])
+        detail += " Pale bars: the standard error from the choice of items."
     # Three levels give an upper limit of six times the estimate, which would squeeze every bar.
     largest = rows.groupby("panel")[["sd", "high"]].transform("max")
-    edge = np.fmin(2.5 * largest["sd"], largest.max(axis=1)).to_numpy()
-    rows = rows.assign(end=np.minimum(rows["high"], edge), cut=rows["high"] > edge, pale=rows["factor"] == _ITEMS)
-    if rows["cut"].any():
-        detail += " Arrows: it runs on."
-    if not log_odds:
-        detail += " Pale bars: the standard error from the choice of items."
+    edge = np.fmin(2.5 * largest["sd"].replace(0, np.nan), largest.max(axis=1)).to_numpy()
+    rows = rows.assign(end=np.minimum(rows["high"], edge), cut=rows["high"] > edge, pale=rows["label"] == _ITEMS)
     unit = "log-odds of the right option" if log_odds else "points"
     x = alt.X("sd:Q", title=f"Standard deviation ({unit})", scale=alt.Scale(nice=False), axis=alt.Axis(tickCount=6))
-    base = _rows(rows, "factor")
+    base, colour = _rows(rows), theme.model_color(rows["model"])
     layers = [
         base.mark_bar().encode(
-            x=x,
-            color=theme.model_color(rows["model"]),
-            opacity=alt.condition("datum.pale", alt.value(0.4), alt.value(1)),
-            tooltip=["model", "factor", *(alt.Tooltip(f"{name}:Q", format=".3~g") for name in ("sd", "low", "high"))],
+            x, colour, opacity=alt.condition("datum.pale", alt.value(0.4), alt.value(1)), tooltip=_tips("sd")
         ),
         # A bar of no length would look like a factor that was not varied.
-        base.mark_text(text="0", align="left", dx=3, fontSize=9)
-        .encode(x="sd:Q", color=theme.model_color(rows["model"]))
-        .transform_filter("datum.sd == 0"),
+        base.mark_tick(thickness=3, size=10).encode(x, colour).transform_filter("datum.sd == 0"),
         base.mark_rule(color=theme.INK).encode(x="low:Q", x2="end:Q"),
         base.mark_point(shape="triangle-right", filled=True, color=theme.INK, opacity=1, size=45)
         .encode(x="end:Q")
         .transform_filter("datum.cut"),
     ]
-    shown = rows[["model", "panel", "factor", "sd", "low", "high", "end", "cut", "pale"]]
-    return _facet(layers, shown, theme.title(finding, detail))
+    what = listing(rows.loc[~rows["pale"], "label"].unique(), 5)
+    title = f"How far the {'log-odds move' if log_odds else 'score moves'} with the {what}"
+    shown = rows[["model", "panel", "label", "sd", "low", "high", "items", "end", "cut", "pale"]]
+    return _facet(layers, shown, theme.title(title, detail + " Arrows: it runs on." * bool(rows["cut"].any())))
 
 
 def ratios_chart(ratios: pd.DataFrame) -> alt.TopLevelMixin | None:
     """From `control_ratios`, on a log scale."""
-    rows = ratios[ratios["ratio"] > 0]
+    rows = ratios[(ratios["ratio"] > 0) & (ratios["low"] > 0)]
     if rows.empty:
         return None
-    label = rows["control"].map(_CONTROLS) + ", " + rows["response"].map(_RESPONSES)
-    rows = rows.assign(label=label, panel=_panels(rows.assign(response="")))
-    clear = int(((rows["low"] > 1) | (rows["high"] < 1)).sum())
-    base, colour = _rows(rows, "label"), theme.model_color(rows["model"])
+    arms = (rows["level"].astype(object).map(str) + " ÷ " + rows["against"].astype(object).map(str)).str.replace(
+        ".0", ""
+    )
+    label = (rows["control"].map(factor_name) + " " + arms).where(rows["level"].notna(), "date ÷ " + rows["control"])
+    rows = _labelled(rows.assign(label=label + ", " + rows["response"].map(RESPONSES)))
+    base, colour = _rows(rows), theme.model_color(rows["model"])
     x = alt.X("ratio:Q", title="Ratio of standard deviations", scale=alt.Scale(type="log"), axis=alt.Axis(format="~g"))
     layers = [
         alt.Chart().mark_rule(color=theme.GREY, strokeDash=[4, 3]).encode(x=alt.datum(1)),
-        base.mark_point(filled=True, opacity=1, size=55).encode(x=x, color=colour),
+        base.mark_point(filled=True, opacity=1, size=55).encode(x, colour, tooltip=_tips("ratio")),
         base.mark_rule(strokeWidth=1.5).encode(x="low:Q", x2="high:Q", color=colour),
     ]
     title = theme.title(
-        f"The date's spread differs clearly from its control's in {clear} of {len(rows)} comparisons",
+        "The date's spread, divided by each control's",
         "Lines: 95% intervals, each on its own. One that crosses the dashed line cannot tell the two apart.",
     )
-    return _facet(layers, rows[["model", "panel", "label", "ratio", "low", "high"]], title)
+    return _facet(layers, rows[["model", "panel", "label", "ratio", "low", "high", "items"]], title)
 
 
-def _finding(rows: pd.DataFrame, what: str) -> str:
-    """A factor is compared with the date only where one score has both."""
-    if not rows["sd"].any():
-        return f"No factor was seen to move {what}"
-    sizes = rows.pivot_table(index=["panel", "model"], columns="factor", values="sd", sort=False, observed=True)
-    leads = sizes.drop(columns="date").sub(sizes["date"], axis=0).dropna(how="all") if "date" in sizes else sizes[:0]
-    if leads.empty:
-        return f"How far {what} moves with the {' and the '.join(sizes.columns)}"
-    larger = list(leads.columns[leads.median() > 0])
-    basis = "By the estimates" if len(leads) == 1 else "At the median"
-    if not larger:
-        return f"{basis}, no other factor moves {what} more than the date"
-    return f"{basis}, the date moves {what} less than {' or '.join(larger)}"
+def terms_chart(terms: pd.DataFrame, response: str) -> alt.TopLevelMixin | None:
+    """A mixed model's terms as standard deviations."""
+    if terms.empty:
+        return None
+    rows = plain(terms.assign(low=np.sqrt(terms["low"]), high=np.sqrt(terms["high"])))
+    title = theme.title(f"How far each term moves one cell's {response}", "Lines: 95% intervals.")
+    base = alt.Chart(rows, title=title, width=theme.WIDTH - 130).encode(alt.Y("term:N", title=None, sort=None))
+    bars = base.mark_bar().encode(alt.X("sd:Q", title="Standard deviation"), tooltip=["term", "sd", "low", "high"])
+    return bars + base.mark_rule(color=theme.INK).encode(x="low:Q", x2="high:Q")
 
 
-def _panels(rows: pd.DataFrame) -> pd.Series:
+def _labelled(rows: pd.DataFrame, suffix: Any = "") -> pd.DataFrame:
+    """With short model names, and a panel for each task, number of shots and way of reasoning."""
     labels = rows["task"].astype(str)
-    if rows["shots"].any():
-        labels += ", " + rows["shots"].astype(str) + "-shot"
-    if rows["reasoning"].nunique() > 1:
+    if "shots" in rows and rows["shots"].any():
+        labels += ", " + rows["shots"].map(lambda shots: count(shots, "shot")).astype(str)
+    if "reasoning" in rows and rows["reasoning"].nunique() > 1:
         labels += ", " + rows["reasoning"].astype(str)
-    return labels + rows["response"].map({"bleu": ", BLEU", "chrf": ", chrF"}).fillna("").astype(str)
+    sizes = rows["items"].groupby(labels).transform(lambda items: " or ".join(f"{n:,}" for n in sorted(set(items))))
+    return with_short_names(rows).assign(panel=labels + suffix + " (" + sizes + " items)")
 
 
-def _rows(rows: pd.DataFrame, field: str) -> Any:
+def _tips(value: str) -> list[Any]:
+    return ["model:N", *(alt.Tooltip(f"{name}:Q", format=".3~g") for name in (value, "low", "high")), "items:Q"]
+
+
+def _rows(rows: pd.DataFrame) -> Any:
+    order = sorted(rows["label"].unique(), key=lambda label: label == _ITEMS)
     return alt.Chart().encode(
-        y=alt.Y(f"{field}:N", title=None, sort=list(rows[field].unique())),
-        yOffset=alt.YOffset("model:N", sort=list(rows["model"].unique())),
+        y=alt.Y("label:N", title=None, sort=order), yOffset=alt.YOffset("model:N", sort=list(rows["model"].unique()))
     )
 
 

@@ -6,30 +6,30 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from datedrift_core.analysis.joined import crossed_rows
 from datedrift_core.analysis.mixed_models.layout import RESIDUAL, Layout
 from datedrift_core.analysis.mixed_models.reml import fit_binomial
 from datedrift_core.analysis.mixed_models.table import Decomposition, decompose
-from datedrift_core.analysis.selection import at_reference
-from datedrift_core.analysis.variance.blocks import KEYS, LOG_ODDS, Block, blocks, root
-from datedrift_core.columns import SAMPLED_FACTORS
+from datedrift_core.analysis.scores import response_values
+from datedrift_core.analysis.selection import at_reference, crossed_rows, nuisance_factors, numbered
+from datedrift_core.analysis.spread import root
+from datedrift_core.analysis.variance.blocks import KEYS, Block, blocks, crossed, fullest_date, orders_per_item, sample
 
 #: An incomplete table with more rows is fitted on a seeded sample. Two factors alone allow ten times as many.
 MOST_ROWS = 10_000
-_FEWEST_DATES = 12
 _COLUMNS = ["term", "levels", "variance", "low", "high", "sd", "share", "unclipped"]
 
 
-def fit_cells(cells: pd.DataFrame, response: str, factors: Sequence[str], order_per_item: bool) -> Decomposition | None:
+def fit_cells(cells: pd.DataFrame, response: str, factors: Sequence[str]) -> Decomposition | None:
     """Items, the factors and their two-way interactions. None where too few cells repeat an item."""
-    table = cells.loc[np.isfinite(cells[response]), ["item", *factors, response]].dropna()
-    if min(table[name].nunique() for name in ("item", *factors)) < 2 or len(table) <= table["item"].nunique():
-        return None
-    if len(table) < np.prod([table[name].nunique() for name in ("item", *factors)]):
-        table = _sample(table, MOST_ROWS * (10 if len(factors) == 1 else 1))
     random = ["item", *factors]
-    if order_per_item and "order" in factors:
-        table = table.assign(**{"item:order": table.groupby(["item", "order"], observed=True).ngroup()})
+    table = cells[random].assign(**{response: response_values(cells, response, factors)})
+    table = table[np.isfinite(table[response])].dropna()
+    if table[random].nunique().min() < 2 or len(table) <= table["item"].nunique():
+        return None
+    if len(table) < table[random].nunique().prod():
+        table = sample(table, MOST_ROWS * (10 if len(factors) == 1 else 1))
+    if orders_per_item(cells) and "order" in factors:
+        table = table.assign(**{"item:order": numbered(table, ["item", "order"])})
         random[random.index("order")] = "item:order"
     interactions: list[tuple[str, ...]] = list(combinations([name for name in random if name != "item:order"], 2))
     settings = tuple(name for name in random if name != "date")
@@ -56,17 +56,17 @@ def score_variance(fit: pd.DataFrame, factor: str, items: int) -> tuple[float, f
     return float(estimates[held & ~own].sum()), float(estimates[held & own].sum()), low, high
 
 
-def run_components(cells: pd.DataFrame, order_per_item: bool = False) -> pd.DataFrame:
-    """A row for each block, response, `fit` and term, in the response's own units: a score runs from 0 to 1.
+def run_components(cells: pd.DataFrame) -> pd.DataFrame:
+    """A row for each block, response, `fit` and term, for single cells and in the response's own units.
 
-    Factors that are crossed with the date share a fit. Every other one, each numerical one, and a longer series of
-    dates at one setting have a fit of their own.
+    Factors that are crossed with the date share a fit. Every other one, and a longer series of dates at one setting,
+    has a fit of its own. `rows` of its `cells` were fitted, and `lost` names terms that cannot be separated.
     """
     frames = []
     for block in blocks(cells):
         for factors, table in _tables(block):
             for response in block.responses:
-                if (found := fit_cells(table, response, factors, order_per_item)) is not None:
+                if (found := fit_cells(table, response, factors)) is not None:
                     about = {"response": response, "fit": " × ".join(["item", *factors]), "rows": found.rows}
                     state = {"cells": len(table), "method": found.method, "converged": found.converged}
                     frames.append(found.table.assign(**block.key, **about, **state, lost=", ".join(found.confounded)))
@@ -84,35 +84,23 @@ def binomial_check(cells: pd.DataFrame) -> pd.DataFrame:
         factors, table = next(_tables(block), ([], block.cells))
         if "date" not in factors or block.responses[0] != "score" or not table["score"].isin([0, 1]).all():
             continue
-        table = _sample(table[["item", *factors, "score"]].dropna(), 2 * MOST_ROWS)
-        table = table.assign(series=table.groupby(["item", *factors[1:]], observed=True).ngroup())
+        table = sample(table[["item", *factors, "score"]].dropna(), 2 * MOST_ROWS)
+        table = table.assign(series=numbered(table, ["item", *factors[1:]]))
         if table["series"].nunique() < 2 or table.groupby("series")["score"].nunique().max() < 2:
             continue
         layout = Layout({name: pd.factorize(table[name])[0] for name in ("series", "date")})
         terms = [frozenset([name]) for name in layout.factors]
         (_, logit), slope, converged = fit_binomial(layout, terms, table["score"].to_numpy(float))
         linear = decompose(table, "score", ["series", "date"], []).components.get("date", np.nan)
-        sizes = 100 * root(linear), 100 * slope * root(logit), root(logit)
+        sizes = np.round([100 * root(linear), 100 * slope * root(logit), root(logit)], 6)
         rows.append((*block.key.values(), len(table), *sizes, converged))
     return pd.DataFrame(rows, columns=[*KEYS, "rows", "linear", "binomial", "logit_sd", "converged"])
-
-
-def fullest_date(cells: pd.DataFrame) -> pd.DataFrame:
-    """The cells of the date that has the most; of equally full ones, the first with the most log-odds."""
-    dates = cells.groupby("date", observed=True, dropna=False).ngroup()
-    sizes = cells.get(LOG_ODDS, dates).groupby(dates).agg(["size", "count"])
-    return cells[dates == sizes.nlargest(1, ["size", "count"]).index[0]]
-
-
-def crossed(cells: pd.DataFrame, first: str, second: str) -> bool:
-    """Whether two factors were varied together, and not each alone from a common reference."""
-    return len(cells[[first, second]].drop_duplicates()) >= sum(cells[[first, second]].nunique(dropna=False))
 
 
 def _tables(block: Block) -> Iterator[tuple[list[str], pd.DataFrame]]:
     joint: list[str] = []
     for name in block.factors:
-        if name in ("date", *SAMPLED_FACTORS) and all(crossed(block.cells, name, other) for other in joint):
+        if name in ("date", *nuisance_factors(block.cells)) and all(crossed(block.cells, name, one) for one in joint):
             joint.append(name)
     if joint:
         table = at_reference(block.cells, joint)
@@ -124,14 +112,3 @@ def _tables(block: Block) -> Iterator[tuple[list[str], pd.DataFrame]]:
     for name in block.factors:
         if name not in joint:
             yield [name], fullest_date(at_reference(block.cells, [name]))
-
-
-def _sample(table: pd.DataFrame, rows: int) -> pd.DataFrame:
-    """Whole dates go first, down to a dozen, and then whole items."""
-    rng = np.random.default_rng(0)
-    for name, fewest in (("date", _FEWEST_DATES), ("item", 2)):
-        if name in table and len(table) > rows:
-            levels = np.asarray(table[name].unique())
-            kept = rng.permutation(levels)[: max(len(levels) * rows // len(table), fewest)]
-            table = table[table[name].isin(kept)]
-    return table

@@ -1,86 +1,91 @@
-"""The date's spread against its controls: a placebo line, numerical noise, other seeds and fewer shots."""
+"""The date's spread against its controls: a placebo line, repeats, seeds, precision, shots and chain of thought."""
 
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtri
+from scipy.special import stdtr, stdtrit
 
-from datedrift_core.analysis.joined import crossed_block
-from datedrift_core.analysis.mixed_models.intervals import TAIL, Z, jackknife_variance, limits
-from datedrift_core.analysis.selection import varied
-from datedrift_core.analysis.variance.blocks import KEYS, Block, blocks, root, unit
-from datedrift_core.analysis.variance.corpus import response_values
-from datedrift_core.analysis.variance.spread import Spread, spread
+from datedrift_core.analysis.margins import signed_margins
+from datedrift_core.analysis.mixed_models.intervals import TAIL, limits
+from datedrift_core.analysis.scores import points_scale, response_values
+from datedrift_core.analysis.selection import at_reference, clusters, nuisance_factors, numbered, varied
+from datedrift_core.analysis.spread import Ratio, root, setting_columns, spread, spread_ratio
+from datedrift_core.analysis.variance.blocks import KEYS, LOG_ODDS, Block, blocks
+
+#: For each control: what the date's spread is divided by, and the study's `factors` that measure it.
+CONTROLS = {
+    "placebo": ("a placebo line's", "placebo: true"),
+    "repeat": ("that of repeated runs", "repeat: 2"),
+    "seed": ("that over seeds", "seed: 3"),
+    "dtype": ("that at higher precision", "dtype: [bfloat16, float32]"),
+    "shots": ("that with fewer shots", "shots: [0, 5]"),
+    "reasoning": ("that without chain of thought", "reasoning: [direct, cot]"),
+}
+PRECISIONS = ("float32", "float16", "bfloat16")  # the finest first
+
+Arms = tuple[str, object, object, pd.DataFrame, pd.DataFrame]
 
 
-class Ratio(NamedTuple):
-    """Of two standard deviations, `top` and `bottom`, with its 95% interval. NaN marks what cannot be given."""
+def control_ratios(cells: pd.DataFrame, controls: Collection[str] = tuple(CONTROLS)) -> pd.DataFrame:
+    """The date's spread divided by each control's, on the same items and settings, with a 95% interval and a `p`.
 
-    ratio: float = np.nan
-    low: float = np.nan
-    high: float = np.nan
-    top: float = np.nan
-    bottom: float = np.nan
-
-
-def spread_ratio(top: pd.DataFrame, bottom: pd.DataFrame, response: str = "score", over: str = "date") -> Ratio:
-    """The spread over dates in `top` against the spread over `over` in `bottom`, on the items that both have.
-
-    Each is the cells of one model, task and arm. A zero denominator gives no ratio.
+    Each has a row for the benchmark's score, and one for how far a single item's margin (or else its log-odds) moves,
+    which sees far more. For precision, shots and reasoning it is the date's spread at `level` `against` another.
     """
-    first = spread(top[top["item"].isin(bottom["item"].unique())], "date", response)
-    second = spread(bottom[bottom["item"].isin(top["item"].unique())], over, response)
-    if first is None or second is None:
-        return Ratio()
-    # An unfinished arm can compare fewer items, and churn must be averaged over as many on both sides.
-    items = min(first.items, second.items)
-    a, b = (side.shift + side.churn / items for side in (first, second))
-    if b <= 1e-9 * second.scale:
-        return Ratio(top=root(a), bottom=0.0)
-    if not first.changed:
-        return Ratio(0.0, top=0.0, bottom=root(b))
-    scale_a, scale_b = max(a, first.scale), max(b, second.scale)
-    paired = _influence(first).div(scale_a).sub(_influence(second).div(scale_b), fill_value=0)
-    # Normal churn alone would give the jackknife this much, which F already holds.
-    normal = sum(4 * max(side.churn, 0) / side.per_comparison / side.scale / side.df for side in (first, second))
-    extra = max(jackknife_variance(paired) - normal, 0)
-    extra += first.heavy_tails() / scale_a**2 + second.heavy_tails() / scale_b**2
-    # F takes the two sets of levels as independent. On the same dates they tend to agree, which errs on the wide side.
-    down = np.hypot(np.log(fdtri(first.df, second.df, 1 - TAIL)), Z * np.sqrt(extra))
-    up = np.hypot(np.log(fdtri(second.df, first.df, 1 - TAIL)), Z * np.sqrt(extra))
-    return Ratio(root(a / b), root(a / scale_b * np.exp(-down)), root(scale_a / b * np.exp(up)), root(a), root(b))
+    rows, every = [], [block for block in blocks(cells) if "date" in block.factors]
+    for block in every:
+        for control, level, against, *arms in _arms(block, every, controls):
+            top, bottom = _matched(*arms)
+            over = control if control in ("repeat", "seed") else "date"
+            found = {each: spread_ratio(top, bottom, each, over) for each in block.responses if each != LOG_ODDS}
+            for response, ratio in (found | _item_ratio(top, bottom, over)).items():
+                if not np.isnan(ratio.top):
+                    sds = points_scale(top, response) * np.array(ratio[3:])
+                    figures = (
+                        *ratio[:3],
+                        *sds,
+                        top["item"].nunique(),
+                        top["date"].nunique(),
+                        _p(ratio, bottom[over].nunique() - 1),
+                    )
+                    rows.append((*block.key.values(), control, level, against, response, *figures))
+    columns = ["control", "level", "against", "response", *Ratio._fields, "items", "days", "p"]
+    return pd.DataFrame(rows, columns=[*KEYS, *columns])
 
 
-def _influence(side: Spread) -> pd.Series:
-    return side.left_out(side.without_item) - side.variance
+def precision_ratios(cells: pd.DataFrame) -> pd.DataFrame:
+    """How many times as far the date moves the score and the margins in `dtype` as in the finer `against`."""
+    return control_ratios(cells, ["dtype"]).drop(columns="control").rename(columns={"level": "dtype"})
 
 
-def control_ratios(cells: pd.DataFrame) -> pd.DataFrame:
-    """For each block, response and `control` (placebo, repeat, seed, shots) the `Ratio`, with spreads in points.
+def shots_effect(cells: pd.DataFrame) -> pd.DataFrame:
+    """The `change` in mean score, in points, from the fewest shots (`against`) to each other number.
 
-    For shots, `top` is the date's spread with this block's shots and `bottom` with the fewest, `against`.
+    It is the mean paired difference over all shared items, dates and settings. The variances that each of these
+    sources leaves in that mean are added, which counts their interactions twice and so errs on the wide side.
     """
-    rows = []
-    fewest: dict[tuple[object, ...], Block] = {}
-    for block in sorted(blocks(cells, placebo=True), key=lambda block: block.key["shots"]):
-        is_placebo = block.cells["placebo"].astype(bool)
-        dated = Block(block.key, block.cells[~is_placebo], block.responses)
-        if "date" not in dated.factors:
-            continue
-        controls = [("placebo", block.cells[is_placebo], "date")] if is_placebo.any() else []
-        controls += [(name, dated.cells, name) for name in ("repeat", "seed") if name in dated.factors]
-        base = fewest.setdefault(tuple(block.key[name] for name in KEYS[:-1]), dated)
-        if base is not dated:
-            controls.append(("shots", crossed_block(base.cells), "date"))
-        for control, other, over in controls:
-            for response in block.responses:
-                found = spread_ratio(dated.cells, other, response, over)
-                found = found._replace(top=found.top * unit(response), bottom=found.bottom * unit(response))
-                against = base.key["shots"] if control == "shots" else None
-                rows.append((*block.key.values(), response, control, against, *found))
-    frame = pd.DataFrame(rows, columns=[*KEYS, "response", "control", "against", *Ratio._fields])
-    return frame[frame["top"].notna()].astype({"against": "Int64"}).reset_index(drop=True)
+    rows, every = [], list(blocks(cells))
+    for block in every:
+        for _, _, against, *arms in _arms(block, every, ["shots"]):
+            top, bottom = (_with_values(arm, block.responses[0]) for arm in _matched(*arms))
+            keys = ["item", *(name for name in setting_columns(bottom, "shot_set") if name != "shots")]
+            pairs = top.merge(bottom.groupby(keys, observed=True, dropna=False)["value"].mean().rename("base"), on=keys)
+            if pairs["item"].nunique() < 2:
+                continue
+            gaps = points_scale(top, block.responses[0]) * (pairs["value"] - pairs["base"])
+            sources = [clusters(top)[np.asarray(pairs["item"])].to_numpy()]
+            sources += [numbered(pairs, [name]) for name in setting_columns(top, "") if pairs[name].nunique() > 1]
+            parts, degrees = np.array([_variance_of_mean(gaps, source) for source in sources]).T
+            error, df = root(parts.sum()), (parts.sum() ** 2 or 1) / ((parts**2 / degrees).sum() or 1)
+            half = stdtrit(df, 1 - TAIL) * error if error else np.nan
+            sizes = gaps.mean(), gaps.mean() - half, gaps.mean() + half, error
+            rows.append(
+                (*block.key.values(), against, *sizes, pairs["item"].nunique(), numbered(pairs, keys[1:]).max() + 1)
+            )
+    return pd.DataFrame(
+        rows, columns=[*KEYS, "against", "change", "low", "high", "standard_error", "items", "settings"]
+    )
 
 
 def expected_change(cells: pd.DataFrame, response: str = "score") -> tuple[float, float, float]:
@@ -89,26 +94,106 @@ def expected_change(cells: pd.DataFrame, response: str = "score") -> tuple[float
     It is the covariance of daily scores between seeds. That follows from the spread at one seed, C + W, and the spread
     of the mean over R seeds, C + W / R.
     """
-    keys = ["item", "date", *(name for name in varied(cells) if name != "seed")]
-    cells = cells[[*keys, "seed"]].assign(value=response_values(cells, response)).dropna(subset="value")
-    cells = cells[cells.groupby(keys, observed=True)["value"].transform("size") > 1]
-    means = cells.groupby(keys, observed=True)["value"].agg(value="mean", seeds="size").reset_index()
-    single, pooled = spread(cells, "date", "value"), spread(means, "date", "value")
+    keys, cells = ["item", *setting_columns(cells, "seed")], _with_values(cells, response)
+    seeds = cells.groupby(keys, observed=True)["value"]
+    cells = cells.assign(mean=seeds.transform("mean"), seeds=seeds.transform("size")).query("seeds > 1")
+    means = cells.drop_duplicates(keys).drop(columns="seed")
+    single, pooled = spread(cells, "date", "value"), spread(means, "date", "mean")
     if single is None or pooled is None:
         return np.nan, np.nan, np.nan
     weight = 1 / (1 - (1 / means["seeds"]).mean())
     estimate = weight * pooled.variance + (1 - weight) * single.variance
-    left_out = _influence(pooled).mul(weight).add(_influence(single).mul(1 - weight), fill_value=0)
-    extra = jackknife_variance(left_out) + pooled.heavy_tails()
+    extra = pooled.over_items(weight * pooled.without_item + (1 - weight) * single.without_item) + pooled.heavy_tails()
     return estimate, *limits(estimate, pooled.scale, pooled.df, extra)
 
 
 def expected_changes(cells: pd.DataFrame) -> pd.DataFrame:
     """`expected_change` as a standard deviation in points, for each block with several dates and seeds."""
     rows = []
-    for block in blocks(cells):
-        if {"date", "seed"} <= set(block.factors):
-            response = block.responses[0]
-            sizes = [root(variance) * unit(response) for variance in expected_change(block.cells, response)]
-            rows.append((*block.key.values(), response, *sizes))
-    return pd.DataFrame(rows, columns=[*KEYS, "response", "sd", "low", "high"]).dropna(subset="sd")
+    for block in (block for block in blocks(cells) if {"date", "seed"} <= set(block.factors)):
+        response, scale = block.responses[0], points_scale(block.cells, block.responses[0])
+        sizes = [round(scale * root(variance), 6) for variance in expected_change(block.common, response)]
+        rows.append((*block.key.values(), response, *sizes, block.common["item"].nunique()))
+    return pd.DataFrame(rows, columns=[*KEYS, "response", "sd", "low", "high", "items"]).dropna(subset="sd")
+
+
+def _arms(block: Block, every: list[Block], controls: Collection[str]) -> Iterator[Arms]:
+    """Each control that a block has: its name, the two levels, and the cells of each."""
+
+    def held(cells: pd.DataFrame, *free: str) -> pd.DataFrame:
+        return at_reference(cells, [*nuisance_factors(cells), "placebo", *free])
+
+    for control in controls:
+        if control == "placebo" and len(block.placebo):
+            yield control, None, None, held(block.cells), held(block.placebo)
+        elif control in ("repeat", "seed") and control in block.factors:
+            yield control, None, None, held(block.cells, control), held(block.cells, control)
+        elif control == "dtype" and control in block.factors:
+            arms = {name: held(part) for name in PRECISIONS if len(part := block.cells[block.cells[control] == name])}
+            for name in list(arms)[1:]:
+                yield control, name, (finest := next(iter(arms))), arms[name], arms[finest]
+        elif control in KEYS:
+            alike = [one for one in every if all(one.key[key] == block.key[key] for key in KEYS if key != control)]
+            base = min(alike, key=lambda one: (one.key["shots"], one.key["reasoning"] != "direct"))
+            if base is not block:
+                yield control, block.key[control], base.key[control], held(block.cells), held(base.cells)
+
+
+def _matched(top: pd.DataFrame, bottom: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Both arms on the items and settings that they share, and on their shared dates if that leaves two."""
+    both = pd.concat([top, bottom], ignore_index=True)
+    side = pd.Series(np.arange(len(both)) < len(top))
+    # Only one arm may have examples to vary, or answers to sample.
+    lopsided = set(varied(top)) ^ set(varied(bottom))
+    keys = [name for name in nuisance_factors(both) if name not in lopsided & {"shot_set", "seed"}]
+    for by in (["item", "date", *keys], ["item", *keys]):
+        shared = side.groupby(numbered(both, by)).transform("nunique") > 1
+        if both.loc[shared, "date"].nunique() > 1:
+            break
+    return both[shared & side], both[shared & ~side]
+
+
+def _item_ratio(top: pd.DataFrame, bottom: pd.DataFrame, over: str) -> dict[str, Ratio]:
+    """The ratio of single items' standard deviations, with a jackknife over items and over dates on its logarithm."""
+    arms = _matched(*(arm[np.isfinite(arm[LOG_ODDS])] for arm in (top, bottom)))
+    if min(arm["date"].nunique() for arm in arms) < 3 or arms[0]["item"].nunique() < 2:
+        return {}
+    margins = [signed_margins(arm) for arm in arms]
+    response = LOG_ODDS if any(found is None for found in margins) else "margin"
+    sides = []
+    for arm, found, factor in zip(arms, margins, ("date", over), strict=True):
+        values = pd.Series(arm[LOG_ODDS].to_numpy() if response == LOG_ODDS else found)
+        series = values.groupby(numbered(arm, ["item", *setting_columns(arm, factor)]))
+        sizes = series.transform("size")
+        squares = (values - series.transform("mean")).round(12) ** 2 * sizes / (sizes - 1).where(sizes > 1)
+        cluster = clusters(arms[0])[np.asarray(arm["item"])].to_numpy()
+        sides.append(pd.DataFrame({"square": squares, "item": cluster, "date": np.asarray(arm["date"])}).dropna())
+    a, b = (side["square"].mean() for side in sides)
+    if not (a > 0 and b > 0):
+        return {response: Ratio(0.0 if b > 0 else np.nan, top=root(a), bottom=root(b))}
+    moves = pd.concat(
+        side.assign(move=sign * (side["square"] / mean - 1) / len(side))
+        for side, mean, sign in zip(sides, (a, b), (1, -1), strict=True)
+    )
+    items, dates = (moves.groupby(name)["move"].sum() for name in ("item", "date"))
+    variance = len(items) * items.var() + len(dates) * dates.var() * ((len(dates) - 1) / (len(dates) - 2)) ** 2
+    factor = np.exp(stdtrit(min(len(items), len(dates)) - 1, 1 - TAIL) * root(variance) / 2)
+    return {response: Ratio(root(a / b), root(a / b) / factor, root(a / b) * factor, root(a), root(b))}
+
+
+def _p(found: Ratio, df: int) -> float:
+    """Against a ratio of 1, from the limit on that side: it is 0.05 where the interval just reaches 1."""
+    if not (found.ratio > 0 and found.high > found.low):
+        return np.nan
+    limit = max(found.low, 1e-300) if found.ratio > 1 else found.high
+    return float(2 * stdtr(df, stdtrit(df, TAIL) * abs(np.log(found.ratio) / (np.log(found.ratio / limit) or 1e-300))))
+
+
+def _with_values(cells: pd.DataFrame, response: str) -> pd.DataFrame:
+    return cells.assign(value=response_values(cells, response, setting_columns(cells, "")))
+
+
+def _variance_of_mean(values: pd.Series, groups: np.ndarray) -> tuple[float, int]:
+    """From the groups' sums, with its degrees of freedom."""
+    sums = (values - values.mean()).groupby(groups).sum()
+    return len(sums) * sums.var() / len(values) ** 2, len(sums) - 1

@@ -3,7 +3,7 @@ import pytest
 from report_runs import generated
 from simulate import simulate_cells
 
-from datedrift_core.analysis.date_effect.flips import common_start, flipping_items, item_flips, parting_answers
+from datedrift_core.analysis.date_effect.flips import common_start, diverging_answers, flipping_items, item_flips
 
 
 def listed(gated=False):
@@ -28,15 +28,15 @@ def sums():
 
 
 def test_two_days_part_where_their_text_does(sums):
-    [pair] = parting_answers(sums, listed()).to_dict("records")
+    [pair] = diverging_answers(sums, listed()).to_dict("records")
     assert (pair["question"], pair["shared"]) == ("One?", "Add 2. It is ")
     assert (pair["first_date"], pair["first_verdict"], pair["first"]) == ("2024-12-31", "right", "120 in all")
     assert (pair["second_date"], pair["second_verdict"], pair["second"]) == ("2024-01-01", "wrong", "125, so 125")
 
 
 def test_a_gated_task_shows_neither_question_nor_answer(sums):
-    assert parting_answers(sums, listed(gated=True)).empty
-    assert "question" not in flipping_items(item_flips(sums), listed(gated=True))
+    assert diverging_answers(sums, listed(gated=True)).empty
+    assert flipping_items(item_flips(sums), listed(gated=True))["question"].isna().all()
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from datedrift_core.analysis.charts import theme
 from datedrift_core.analysis.charts.panels import in_panels, panel_size, plain, with_panels
+from datedrift_core.analysis.phrases import with_short_names
 from datedrift_core.dates import format_date
 
 #: Beyond these, dots hide a line, and a mark to hover over on every day makes the page slow.
@@ -16,26 +17,17 @@ _FEWEST_BRUSHED_DAYS = 5
 _DAY_IN_MILLISECONDS = 86_400_000
 
 
-def score_by_date(daily: pd.DataFrame, what: str = "score") -> alt.TopLevelMixin | None:
+def score_by_date(
+    daily: pd.DataFrame, what: str = "score", title: tuple[str, str] | None = None
+) -> alt.TopLevelMixin | None:
     """A line for each model, from `daily_scores` or `daily_ece`. A click in the legend picks a model."""
     if daily["date"].nunique() < 2:
         return None
-    scores = daily.groupby(["model", "task", "metric"], observed=True)["score"]
-    ranges = scores.max() - scores.min()
-    widest = ranges.groupby(["task", "metric"], observed=True).max()
-    if len(widest) > 2:
-        widest = widest.sort_values(ascending=False, kind="stable")
-    places = [f"{task} ({metric})" if metric in ("BLEU", "chrF") else task for task, metric in widest.index]
-    finding = f"From the worst day to the best, the {what} moves by up to {widest.iloc[0]:.2f} points"
-    if len(widest) > 1:
-        finding += f" on {places[0]}" + f" and {widest.iloc[1]:.2f} on {places[1]}" * (len(widest) == 2)
     detail = "Each line has the same items and settings on all of its days. Axes do not start at zero."
-    if scores.size().nunique() > 1:
-        detail += " The lines differ in their number of days, and more days give a wider range."
     if (daily.groupby("task", observed=True)["items"].nunique() > 1).any():
         detail += " The models did not all answer the same items, so the lines' heights cannot be compared."
-    title = theme.title(finding if widest.max() > 1e-9 else f"The {what} is the same on every day", detail)
-    return _lines(with_panels(daily), "model", theme.model_color(daily["model"]), f"{what[0].upper()}{what[1:]}", title)
+    rows, heading = with_panels(with_short_names(daily)), theme.title(*title or (f"The {what} on each day", detail))
+    return _lines(rows, "model", theme.model_color(rows["model"]), f"{what[0].upper()}{what[1:]}", heading)
 
 
 def reasoning_by_date(daily: pd.DataFrame) -> alt.TopLevelMixin | None:
@@ -43,24 +35,13 @@ def reasoning_by_date(daily: pd.DataFrame) -> alt.TopLevelMixin | None:
     if daily["date"].nunique() < 2:
         return None
     names = {"direct": "direct answer", "cot": "chain of thought"}
-    scores = daily.groupby(["model", "task", "reasoning"], observed=True)["score"]
-    gaps = (scores.max() - scores.min()).groupby("reasoning", observed=True).mean()
-    title = theme.title(
-        f"Best minus worst day: {gaps['cot']:.2f} points with chain of thought, {gaps['direct']:.2f} without",
-        "The same days and items for both." + (" The figures are means over the panels." if scores.ngroups > 2 else ""),
-    )
-    rows = daily.assign(
-        panel=daily["task"].astype(str) + "\n" + daily["model"].astype(str),
-        way=daily["reasoning"].astype(str).map(names),
+    title = theme.title("Each day's score with and without chain of thought", "The same days and items for both.")
+    rows = with_short_names(daily.sort_values(["task", "model"], kind="stable"))
+    rows = rows.assign(
+        panel=rows["task"].astype(str) + "\n" + rows["model"], way=rows["reasoning"].astype(str).map(names)
     )
     scale = alt.Scale(domain=list(names.values()), range=[theme.GREY, theme.ACCENT])
-    return _lines(
-        rows.sort_values(["task", "model"], kind="stable"),
-        "way",
-        alt.Color("way:N", scale=scale, title=None),
-        "Accuracy",
-        title,
-    )
+    return _lines(rows, "way", alt.Color("way:N", scale=scale, title=None), "Accuracy", title)
 
 
 def calendar(daily: pd.DataFrame) -> alt.FacetChart | None:
@@ -68,7 +49,8 @@ def calendar(daily: pd.DataFrame) -> alt.FacetChart | None:
 
     It opens on the one with the most days, and of those on the one that moves most.
     """
-    groups = [block for _, block in daily.groupby(["model", "task", "metric"], observed=True) if len(block) > 1]
+    scores = with_short_names(daily).groupby(["model", "task", "metric"], observed=True, sort=False)
+    groups = [block for _, block in scores if len(block) > 1]
     if not groups:
         return None
     labels = ["{model} on {task}: {metric}".format(**block.iloc[0]) for block in groups]

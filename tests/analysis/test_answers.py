@@ -2,30 +2,29 @@ import numpy as np
 from report_runs import generated
 from simulate import simulate_cells
 
-from datedrift_core.analysis.date_effect import answers_text as answers
-from datedrift_core.analysis.date_effect.soundness import answer_outcomes, letter_habits
+from datedrift_core.analysis.date_effect.answers import answer_outcomes, bias_warnings, letter_bias
 
 
 def test_a_model_that_always_says_a_is_flagged_and_a_sound_one_is_not():
     cells = simulate_cells(models=["sound", "stuck"], items=100, days=40)
     cells.loc[cells["model"] == "stuck", "prediction"] = "A"
     cells["score"] = (cells["prediction"] == cells["answer"]) * 1.0
-    habits = letter_habits(cells)
+    habits = letter_bias(cells)
     assert habits[["at_chance", "one_letter"]].to_numpy().tolist() == [[False, False], [True, True]]
-    [warning] = answers.habit_warnings(habits)
+    [warning] = bias_warnings(habits)
     assert "the same letter for stuck on quiz." in warning
     assert "sound" not in warning
 
 
 def test_repeating_the_items_on_more_days_is_no_evidence_against_chance():
     cells = simulate_cells(models=["a"], items=100, days=50)
-    assert letter_habits(cells.assign(score=(cells["item"].cat.codes < 30) * 1.0))["at_chance"].item()
-    assert not letter_habits(cells.assign(score=(cells["item"].cat.codes < 35) * 1.0))["at_chance"].item()
+    assert letter_bias(cells.assign(score=(cells["item"].cat.codes < 30) * 1.0))["at_chance"].item()
+    assert not letter_bias(cells.assign(score=(cells["item"].cat.codes < 35) * 1.0))["at_chance"].item()
 
 
 def test_one_letter_is_no_habit_where_it_is_always_right():
     cells = simulate_cells(models=["a"], days=2).assign(prediction="A", answer="A", score=1.0)
-    assert not letter_habits(cells)["one_letter"].item()
+    assert not letter_bias(cells)["one_letter"].item()
 
 
 def test_cut_off_and_unparsed_answers_are_not_counted_as_wrong():

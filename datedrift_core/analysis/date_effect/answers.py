@@ -2,40 +2,40 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
+from scipy.special import ndtri
 
-from datedrift_core.analysis.date_effect.daily import SERIES
+from datedrift_core.analysis.phrases import Names
 from datedrift_core.analysis.screening import on_whole_days
+from datedrift_core.analysis.selection import SERIES, split
 
 
-def letter_habits(series: pd.DataFrame) -> pd.DataFrame:
+def letter_bias(series: pd.DataFrame) -> pd.DataFrame:
     """For each multiple-choice series, in per cent: accuracy beside chance, and the letter that it picks most.
 
     `at_chance`: a one-sided 5% test cannot tell the mean accuracy from guessing; days repeat the items, so only the
     items count as evidence. `one_letter`: one letter is over half of the answers, and 20 points more than it is right.
     """
     rows = []
-    choices = series[(series["kind"] == "choice") & series["n_options"].notna()]
-    for key, cells in choices.groupby(SERIES, observed=True):
+    for key, cells in split(series[series["n_options"].notna()], SERIES):
         guess = 1 / cells.drop_duplicates("item")["n_options"].to_numpy(float)
         error = np.sqrt((guess * (1 - guess)).sum()) / len(guess)
         accuracy, picks = cells["score"].mean(), cells["prediction"].value_counts() / len(cells)
         letter, share = next(iter(picks.items()), (None, np.nan))
         shares = 100 * np.array([share, on_whole_days(cells, "letter_mass").mean()])
-        at_chance = accuracy - guess.mean() < norm.ppf(0.95) * error
-        one_letter = share > max(0.5, (cells["answer"] == letter).mean() + 0.2)
+        at_chance = accuracy - guess.mean() < ndtri(0.95) * error
+        one_letter = cells["kind"].iloc[0] == "choice" and share > max(0.5, (cells["answer"] == letter).mean() + 0.2)
         rows.append((*key, len(guess), 100 * accuracy, 100 * guess.mean(), letter, *shares, at_chance, one_letter))
-    columns = [
-        "items",
-        "accuracy",
-        "chance",
-        "top_letter",
-        "top_letter_share",
-        "letter_mass",
-        "at_chance",
-        "one_letter",
-    ]
-    return pd.DataFrame(rows, columns=[*SERIES, *columns])
+    columns = [*SERIES, "items", "accuracy", "chance", "top_letter", "top_letter_share", "letter_mass"]
+    flags = {"at_chance": bool, "one_letter": bool}
+    return pd.DataFrame(rows, columns=[*columns, *flags]).astype(flags)
+
+
+def bias_warnings(table: pd.DataFrame) -> list[str]:
+    """From `letter_bias`. Low letter mass is among the run's own notes."""
+    signs = {"at_chance": "Accuracy is not clearly above chance", "one_letter": "Most answers are the same letter"}
+    names = Names(table["model"])
+    found = [f"{sign} for {names.several(table[table[flag]])}." for flag, sign in signs.items() if table[flag].any()]
+    return [" ".join([*found, "A date effect there may be mostly letter bias."])] if found else []
 
 
 def answer_outcomes(series: pd.DataFrame) -> pd.DataFrame:
@@ -59,3 +59,12 @@ def answer_outcomes(series: pd.DataFrame) -> pd.DataFrame:
         "unparsed": cells["status"] == "unparsed",
     }
     return cells[keys].assign(**counts).groupby(keys, observed=True).sum(min_count=1).reset_index()
+
+
+def outcome_warnings(table: pd.DataFrame) -> list[str]:
+    """From `answer_outcomes`."""
+    rows = table[table["complete"] < 0.8 * table["answers"]]
+    return [
+        "Over a fifth of the generated answers were cut off or could not be parsed for "
+        f"{Names(table['model']).several(rows)}, so those scores also measure length and format."
+    ] * (not rows.empty)

@@ -1,0 +1,273 @@
+"""`date_effect(run)`: the headline, the days and items behind it, and what they say."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import altair as alt
+import pandas as pd
+
+from datedrift_core.analysis import screening_text
+from datedrift_core.analysis.date_effect import answers, charts, daily_charts, flips, methods, ranges
+from datedrift_core.analysis.date_effect.calibration import daily_ece
+from datedrift_core.analysis.headline import EXACT, FORECAST, date_cells, date_sds, headline_table, held_levels
+from datedrift_core.analysis.phrases import Names, count, factor_name, interval, number
+from datedrift_core.analysis.result import Result
+from datedrift_core.analysis.scores import daily_scores
+from datedrift_core.analysis.screening import screening_summary
+from datedrift_core.analysis.selection import SERIES, among, at_reference, dated_cells, numbered, shared_by, split
+from datedrift_core.analysis.spread import setting_columns
+from datedrift_core.analysis.variance.controls import precision_ratios
+
+if TYPE_CHECKING:
+    from datedrift_core.store import Run
+
+NO_DAYS = (
+    "No benchmark was measured with two different dates in the prompt, so this run cannot show a date effect. "
+    "Add `dates: {from: 2024-01-01, to: 2024-12-31, sample: 12}` to the study."
+)
+_COLUMNS = ["metric", "sd", "low", "high", "method", "items", "days", "changed", "mean", "range", "settings"]
+Chart = alt.TopLevelMixin | None
+
+
+def date_effect(run: "Run") -> "DateEffect":
+    """How far does the date move the score, and on which items? `help()` on the result lists what it holds."""
+    return DateEffect(run)
+
+
+class DateEffect(Result):
+    """How far each model's score on each task moves when only the date in its prompt changes. Scores are in points.
+
+    table        `sd`: the score's standard deviation over a year of dates, with its 95% interval `low` to `high`. By
+                 `method` it is exact ("every day"), a "forecast" from the margins, or that of the days "measured".
+                 `changed` counts the items that change score; `range` is best minus worst day. Both, like `sd`, cover
+                 all the `settings` named. `chrf` is the same for a translation's chrF
+    daily        every day's score at every setting; `daily_chart`, `calendar_chart`
+    ranges       the worst day and the best at the setting where they lie furthest apart, and the score with no date;
+                 `ranges_chart`, and for many scores `range_grid`
+    flips        the items whose answer changes, with their text, answers and days; `flips_chart`
+    precision    how many times as far the date moves scores and margins in 16 bits as in float32
+    reasoning    the headline with and without chain of thought; `reasoning_chart`
+    calibration, subjects, letter_bias, generated, diverging
+                 at the first setting: ECE; each subject; accuracy against chance; answers that were cut off; and where
+                 two days' answers diverge. Also `calibration_chart` and `subjects_chart`
+    screening    what a screened run inferred, and may have missed
+    signed       the scores with their signatures, which `methods` accompanies in a paper
+    """
+
+    question = "How far does the date move the score?"
+
+    def __init__(self, run: "Run") -> None:
+        self._run, self._names = run, Names(run.cells["model"].unique())
+
+    @cached_property
+    def _cells(self) -> pd.DataFrame:
+        return date_cells(self._run.cells)
+
+    @cached_property
+    def _series(self) -> pd.DataFrame:
+        """With a label for each `setting`. A sampled design has no setting with all items, so each keeps its first."""
+        parts = [_labelled(cells) for _, cells in split(self._cells, SERIES) if cells["date"].nunique() > 1]
+        return (pd.concat(parts) if parts else self._cells[:0].assign(setting="")).astype({"setting": "category"})
+
+    @cached_property
+    def _reference(self) -> pd.DataFrame:
+        return at_reference(self._series).drop(columns="setting")
+
+    @cached_property
+    def _widest(self) -> pd.DataFrame:
+        """`date_spread` at the setting of each score that has the widest range."""
+        spread = ranges.date_spread(self.daily, ["setting"]).sort_values("range", ascending=False, kind="stable")
+        return spread.drop_duplicates([*SERIES, "metric"]).sort_index()
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self._headlines(0)
+
+    @cached_property
+    def chrf(self) -> pd.DataFrame:
+        return self._headlines(1)
+
+    def _headlines(self, metric: int) -> pd.DataFrame:
+        table, keys = headline_table(self._cells, place=metric), [*SERIES, "metric"]
+        if table.empty:
+            return table.reindex(columns=[*SERIES, *_COLUMNS])
+        means = self.daily.groupby(keys, observed=True)["score"].mean().rename("mean").reset_index()
+        chosen = dict(iter(split(self._cells, SERIES)))
+        held = {key: held_levels(cells, chosen[key]) for key, cells in split(self._run.cells, SERIES) if key in chosen}
+        table["settings"] += [f" ({held[key]})" * bool(held[key]) for key in table[SERIES].itertuples(index=False)]
+        return table.merge(means).merge(self._widest[[*keys, "range"]])[[*SERIES, *_COLUMNS]]
+
+    @cached_property
+    def _lead(self) -> Any:
+        """The score that moves most, of those that are neither sampled nor at chance if there are any."""
+        rows, guesses = self.table, self.letter_bias[self.letter_bias["at_chance"]]
+        doubts = 2 * among(rows, methods.sampled(rows, self._run.signatures)) + among(rows, guesses)
+        return next(rows.assign(doubts=doubts).sort_values(["doubts", "sd"], ascending=[True, False]).itertuples())
+
+    @property
+    def text(self) -> str:
+        rows = self.table
+        if rows.empty:
+            return NO_DAYS
+        text, others = _finding(self._lead, self._names), rows.drop(self._lead.Index)
+        if len(others) == 1 and (row := next(others.itertuples())).sd:
+            return f"{text} For {self._names.one(row)} it is {number(row.sd)} ({count(row.items, 'item')})."
+        if (moved := others[others["sd"] > 0]).empty:
+            return text + f" No item changed score for {self._names.several(others)}." * (not others.empty)
+        sizes = " to ".join(dict.fromkeys(number(end(moved["sd"])) for end in (min, max)))
+        items = " to ".join(dict.fromkeys(f"{end(moved['items']):,}" for end in (min, max)))
+        still = f"; {len(others) - len(moved)} did not move" * (len(moved) < len(others))
+        return f"{text} For {count(len(moved), 'other score')} it is {sizes} ({items} items){still}."
+
+    @property
+    def chart(self) -> Chart:
+        if self.table.empty:
+            return None
+        lead, daily = self._lead, self._shown(self.daily)
+        daily = daily[(daily[[*SERIES, "metric"]] == (lead.model, lead.task, lead.metric)).all(axis=1)]
+        heading = f"{self._names.one(lead)}: {lead.metric} on each of {count(lead.days, 'day')}"
+        detail = f"The same {count(lead.items, 'item')} every day. The axis does not start at zero."
+        if setting := daily["setting"].iloc[0]:
+            detail += f" This is the setting that moves most: {setting}."
+        return daily_charts.score_by_date(daily, title=(heading, detail))
+
+    @property
+    def warnings(self) -> list[str]:
+        rows, run = self.table, self._run
+        if rows.empty:
+            return []
+        found = answers.bias_warnings(self.letter_bias) + methods.cautions(self._widest, self._series, run.signatures)
+        found += methods.rounding_caution(run.cells, self._names) + answers.outcome_warnings(self.generated)
+        found += screening_text.scores(self.screening)
+        others = run.progress[~among(run.progress, rows)]
+        left_out = f"Not compared, having fewer than two dates or asking for the date: {self._names.several(others)}."
+        return found + [left_out] * (not others.empty)
+
+    @property
+    def methods(self) -> str:
+        paragraph = methods.methods(self.table, self._series, self._run.signatures)
+        return " ".join(paragraph and paragraph + screening_text.methods(self.screening))
+
+    @property
+    def signed(self) -> pd.DataFrame:
+        columns = [*SERIES, "metric", "mean", "sd", "items", "days"]
+        return methods.signed_scores(self.table[columns], self._run.signatures)
+
+    @cached_property
+    def daily(self) -> pd.DataFrame:
+        return daily_scores(self._series, ["setting"])
+
+    def _shown(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows of each score's widest setting."""
+        return rows.merge(methods.compared(self._widest)[[*SERIES, "setting"]])
+
+    @property
+    def daily_chart(self) -> Chart:
+        return daily_charts.score_by_date(self._shown(self.daily))
+
+    @property
+    def calendar_chart(self) -> Chart:
+        return daily_charts.calendar(self._shown(self.daily))
+
+    @cached_property
+    def ranges(self) -> pd.DataFrame:
+        control = ranges.no_date_scores(self._run.cells, self._shown(self._series))
+        return self._widest.drop(columns=["sd", "cv", "span"]).merge(control, how="left")
+
+    @property
+    def ranges_chart(self) -> Chart:
+        return charts.ranges(self.ranges, self.ranges[[*SERIES, "metric", "no_date"]])
+
+    @property
+    def range_grid(self) -> Chart:
+        return charts.range_grid(self.ranges)
+
+    @cached_property
+    def _item_flips(self) -> pd.DataFrame:
+        return flips.item_flips(self._series)
+
+    @cached_property
+    def flips(self) -> pd.DataFrame:
+        return flips.with_answers(flips.flipping_items(self._item_flips, self._run.items), self._series)
+
+    @property
+    def flips_chart(self) -> Chart:
+        return charts.flips_by_confidence(self._item_flips)
+
+    @cached_property
+    def precision(self) -> pd.DataFrame:
+        return precision_ratios(self._run.cells).drop(columns=["top", "bottom", "p"])
+
+    @cached_property
+    def _by_reasoning(self) -> pd.DataFrame:
+        cells = self._run.cells
+        return dated_cells(cells, ["reasoning"]) if cells["reasoning"].nunique() > 1 else self._reference
+
+    @cached_property
+    def reasoning(self) -> pd.DataFrame:
+        table = date_sds(self._run.cells[: None if self._run.cells["reasoning"].nunique() > 1 else 0], ["reasoning"])
+        return table.loc[table.duplicated(SERIES, keep=False), [*SERIES, "reasoning", *_COLUMNS[1:8], "settings"]]
+
+    @property
+    def reasoning_chart(self) -> Chart:
+        return daily_charts.reasoning_by_date(daily_scores(shared_by(self._by_reasoning, "reasoning"), ["reasoning"]))
+
+    @cached_property
+    def _ece(self) -> pd.DataFrame:
+        return daily_ece(self._reference)
+
+    @property
+    def calibration(self) -> pd.DataFrame:
+        return ranges.date_spread(self._ece)[[*SERIES, "metric", "days", "items", "mean", "range"]]
+
+    @property
+    def calibration_chart(self) -> Chart:
+        return daily_charts.score_by_date(self._ece, "ECE")
+
+    @cached_property
+    def subjects(self) -> pd.DataFrame:
+        return ranges.subject_spread(self._reference)[[*SERIES, "subject", "metric", "days", "items", "mean", "range"]]
+
+    @property
+    def subjects_chart(self) -> Chart:
+        return charts.subjects(self.subjects)
+
+    @cached_property
+    def letter_bias(self) -> pd.DataFrame:
+        return answers.letter_bias(self._reference)
+
+    @cached_property
+    def generated(self) -> pd.DataFrame:
+        return answers.answer_outcomes(self._by_reasoning)
+
+    @cached_property
+    def diverging(self) -> pd.DataFrame:
+        return flips.diverging_answers(self._by_reasoning, self._run.items)
+
+    @cached_property
+    def screening(self) -> pd.DataFrame:
+        return screening_summary(self._run.cells)
+
+
+def _labelled(cells: pd.DataFrame) -> pd.DataFrame:
+    names = setting_columns(cells, "date")
+    setting = numbered(cells, names)
+    if not names or len(cells) < (setting.max() + 1) * cells["item"].nunique() * cells["date"].nunique():
+        return at_reference(cells).assign(setting="")
+    levels = cells[names].groupby(setting).first().to_dict("records")
+    labels = [", ".join(f"{factor_name(name)} {str(row[name]) or 'none'}" for name in names) for row in levels]
+    return cells.assign(setting=pd.Index(labels)[setting])
+
+
+def _finding(row: Any, names: Names) -> str:
+    who, days, items = names.one(row), count(row.days, "day"), count(row.items, "item")
+    limits = interval(row.low, row.high)
+    if not row.changed:
+        still = f"For {who}, none of {items} changed score on {days}"
+        if row.method == FORECAST:
+            return f"{still}; the forecast for a year is {number(row.sd)} points (standard deviation; {limits})."
+        bound = f"; over a year, the standard deviation is likely below {number(row.high)} points"
+        return still + bound * bool(row.high > 0) + "."
+    basis = {EXACT: f"all {days}", FORECAST: f"forecast from {days}; {limits}"}.get(row.method, f"{days}; {limits}")
+    settings = f", {row.settings.partition(' (')[0]}" * (not row.settings.startswith("one setting"))
+    return f"The date moves {who} by {number(row.sd)} points (standard deviation; {items}{settings}, {basis})."

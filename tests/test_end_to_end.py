@@ -2,13 +2,14 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import nbformat
 import pytest
 import yaml
 
-from datedrift_core import load_run, load_study
+from datedrift_core import date_effect, load_run, load_study
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "outputs" / "example"
@@ -24,7 +25,10 @@ def test_run_sweeps_and_publishes_without_activation(study, tmp_path):
     done = run(BIN / "datedrift", "run", "study.yaml", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "48/48" in done.stderr
-    assert "outputs/tiny/report/index.html" in done.stdout
+    lines = done.stdout.splitlines()
+    assert lines[-1] == "Report: outputs/tiny/report/index.html"
+    assert len(lines) <= 12
+    assert " ".join(date_effect(load_run(tmp_path / "outputs" / "tiny")).text.split()) in " ".join(lines)
     assert load_run(tmp_path / "outputs" / "tiny").finished
 
 
@@ -57,26 +61,45 @@ def test_every_analysis_notebook_opens_on_the_example_without_a_model_or_a_netwo
     """In one process, from the notebooks' folder as in JupyterLab, with each notebook's own default parameters."""
     script = """
 import json, pathlib, sys
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
 sys.addaudithook(lambda event, given: event == "socket.connect" and sys.exit(f"connects to {given[1]}"))
-for path in sorted(pathlib.Path().glob("0[!2]_*.ipynb")):
-    names = {}
+for path in sorted(pathlib.Path().glob("0[!29]_*.ipynb")):
+    shell.reset()
     for cell in json.loads(path.read_text())["cells"]:
         if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), names)
-    print("finished", path.stem, len(names["run"].cells), file=sys.stderr)
+            assert shell.run_cell("".join(cell["source"])).success, path.name
+    print("finished", path.stem, len(shell.user_ns["run"].cells), file=sys.stderr)
 assert not {"torch", "transformers", "vllm"} & set(sys.modules)
 """
     done = run(sys.executable, "-c", script, cwd=ROOT / "notebooks")
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr
+    assert "Traceback" not in done.stdout
     assert re.findall(r"finished (\d\d)\w+ \d{5}", done.stderr) == ["00", "01", "03", "04", "05", "06", "07", "08"]
 
 
 def test_copying_the_notebooks_keeps_the_users_changes(cli, tmp_path):
     (tmp_path / "00_start_here.ipynb").write_text("mine")
     code, copied, said = cli("notebooks", tmp_path)
-    assert (code, len(copied.splitlines())) == (0, 8)
+    assert (code, len(copied.splitlines())) == (0, len(list(ROOT.glob("notebooks/*.ipynb"))) - 1)
     assert "00_start_here.ipynb exists" in said
     assert (tmp_path / "00_start_here.ipynb").read_text() == "mine"
+
+
+def test_an_unwritable_folder_exits_2_and_names_the_remedy(study, cli, tmp_path):
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    code, _, error = cli("run", tmp_path / "study.yaml", "--out", tmp_path / "study.yaml" / "run")
+    assert (code, "Errno" in error) == (2, False)
+    assert re.search(r"study.yaml/run: .*another --out", error)
+
+
+def test_version(cli, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        cli("--version")
+    assert (
+        capsys.readouterr().out
+        == f"datedrift {tomllib.loads((ROOT / 'pyproject.toml').read_text())['project']['version']}\n"
+    )
 
 
 def test_help_imports_no_large_library():

@@ -15,8 +15,11 @@ from quizzes import write_rows
 from simulate import simulate_cells
 from tiny_models import CHATML, save_tiny_model
 
-from datedrift_core import load_study
+from datedrift_core import Run, load_study
+from datedrift_core.analysis.result import Result
 from datedrift_core.cli import _parser
+from datedrift_core.cli.study_flags import read_study
+from datedrift_core.report.notebooks import choose_notebooks, copy_notebooks, share_parameters
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -27,7 +30,7 @@ BLOCKS = [
 ]
 COMMAND = re.compile(r"^(?:\$ |srun .*?)?\s*(?:[\w./-]*/bin/)?datedrift (.*?)(?: [>#].*)?$", re.MULTILINE)
 COMMANDS = [(page, line.strip()) for page, _, text in BLOCKS for line in COMMAND.findall(text.replace("\\\n", ""))]
-#: These need a server, a GPU or a cluster, and have tests of their own. Only their flags are checked here.
+#: These need a server, a GPU or a cluster, and have tests of their own. Here their flags and studies are checked.
 ELSEWHERE = re.compile(r"http|paper/|vllm|\bray\b|SLURM|^(watch|doctor)")
 SMALL = ["models=[tiny]", "tasks=[{source: starter, limit: 3}]", "factors={}", "design=full", "budget=null"]
 TABLE = simulate_cells(["m"], items=8, days=3, wording=["none", "expert"])
@@ -53,6 +56,7 @@ def workspace(tmp_path_factory, tiny_folder):
     write_rows(folder / "gsm8k.jsonl", [{"question": "9 eggs at $2 each cost?", "answer": "9 * 2\n#### 18"}])
     write_rows(folder / "outputs.jsonl", [{"item": "0", "output": "Answer: $18.00"}])
     shutil.copytree(ROOT / "tests/fixtures/lm_eval", folder / "logs")
+    list(copy_notebooks(folder / "my-notebooks"))
     return folder
 
 
@@ -74,16 +78,41 @@ def test_the_python_of_each_page_runs(page, workspace, monkeypatch):
     names = {"table": TABLE}
     for text in (text for name, language, text in BLOCKS if (name, language) == (page, "python")):
         exec(compile(text, page, "exec"), names)
-    assert len(names) > 2
+    assert [name for name, one in names.items() if isinstance(one, Result) and one.table.empty] == []
+    assert [name for name, one in names.items() if isinstance(one, Run) and not one.finished] == []
 
 
-@pytest.mark.parametrize(("page", "line"), COMMANDS)
+def words_of(line):
+    return shlex.split(re.sub(r"\$\{?SLURM_\w+\}?", "1", line))
+
+
+@pytest.mark.parametrize(("page", "line"), [each for each in COMMANDS if ELSEWHERE.search(each[1])])
+def test_each_command_for_another_machine_has_real_flags_and_a_valid_study(page, line, workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+    words = words_of(line)
+    args, unknown = _parser(words[0]).parse_known_args(words)
+    assert unknown == []
+    if "study" in args and (Path(args.study).exists() or not Path(args.study).suffix):
+        args.data_dir = None
+        assert read_study(args).models
+
+
+@pytest.mark.parametrize(("page", "line"), [each for each in COMMANDS if each[1].startswith("report ")])
+def test_each_report_names_notebooks_and_parameters_that_exist(page, line, workspace, monkeypatch):
+    """Building each would take minutes; test_end_to_end.py builds one."""
+    monkeypatch.chdir(workspace)
+    args = _parser("report").parse_args(words_of(line))
+    parameters = dict(setting.split("=") for setting in args.set)
+    shares = share_parameters(choose_notebooks(args.notebooks), parameters)
+    assert {name for share in shares for name in share} == set(parameters)
+
+
+@pytest.mark.parametrize(
+    ("page", "line"), [each for each in COMMANDS if not ELSEWHERE.search(each[1]) and not each[1].startswith("report ")]
+)
 def test_each_command_runs(page, line, workspace, monkeypatch, cli, tmp_path):
     monkeypatch.chdir(workspace)
-    name, *words = shlex.split(re.sub(r"\$\{?SLURM_\w+\}?", "1", line))
-    assert _parser(name).parse_args([name, *words]).handler
-    if ELSEWHERE.search(line) or name == "report":
-        return
+    name, *words = words_of(line)
     if name in ("run", "sweep"):
         # `run` is `sweep` and then `report`, which takes long and is run whole in test_end_to_end.py.
         name, words = "sweep", [*words, "--out", tmp_path, *(word for each in SMALL for word in ("--set", each))]

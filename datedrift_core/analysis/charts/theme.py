@@ -85,7 +85,7 @@ def mimebundle(spec: dict[str, Any]) -> dict[str, Any]:
     for view in _views(spec) if models else ():
         channel = view.get("encoding", {}).get("color", {})
         if channel.get("field") == "model" and "scale" not in channel:
-            ours = model_color(models).to_dict(validate=False)
+            ours: Any = model_color(models).to_dict(validate=False)
             view["encoding"]["color"] = {"scale": ours["scale"], "legend": ours["legend"], **channel, "type": "nominal"}
     return {"text/plain": "Chart", VEGA_LITE: spec}
 

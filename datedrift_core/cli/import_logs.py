@@ -6,7 +6,9 @@ from typing import get_args
 
 from datedrift_core.dates import Order
 from datedrift_core.errors import InputError, log
-from datedrift_core.store.importers import Choices, import_logs
+from datedrift_core.store.importers import Choices
+from datedrift_core.store.importers.sources import write_logs
+from datedrift_core.store.load import load_status
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f'--columns "{flag}" has no "=". Write it as PART=COLUMN, such as score=passed.')
     columns = {part.strip(): name.strip() for part, name in (flag.split("=", 1) for flag in args.columns)}
     choices = Choices(args.model, args.task, args.metric, args.filter, columns, args.factor, args.date_order)
-    imported = import_logs(args.logs, args.out, choices)
+    imported = load_status([write_logs(args.logs, args.out, choices)])
     for note in imported.notes:
         log.warning(note)
     log.info(f"{imported!r}. Next: datedrift report {args.out}")

@@ -1,9 +1,9 @@
 """Read a large file of `datedrift export` column by column. As rows of Python objects, millions would not fit."""
 
-import csv
-from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,46 +25,37 @@ def is_float(column: str) -> bool:
 def read_large_export(path: Path) -> pd.DataFrame | None:
     """Numbers as floats and all else as categories of text; None if the file is no such export."""
     try:
-        if path.suffix.lower() == ".parquet":
-            file = pyarrow.parquet.ParquetFile(path, pre_buffer=False)
-            header, batches = file.schema_arrow.names, file.iter_batches(100_000)
-        elif path.suffix.lower() == ".csv" and path.stat().st_size > LARGE_CSV_BYTES:
+        if path.suffix.lower() == ".parquet" and set(header := pyarrow.parquet.read_schema(path).names) >= MARKS:
+            file = pyarrow.parquet.ParquetFile(path, read_dictionary=header)
+            return pd.DataFrame({name: _series(name, file.read([name])[0]) for name in header}, copy=False)
+        if path.suffix.lower() == ".csv" and path.stat().st_size > LARGE_CSV_BYTES:
             with path.open(encoding="utf-8-sig", errors="replace") as text:
-                header = next(csv.reader([text.readline(10_000)]))
-            batches = _csv_batches(path, header)
-        else:
-            return None
-        frames = [_frame(batch) for batch in batches] if set(header) >= MARKS else []
+                header = text.readline(10_000).strip().split(",")
+            return _read_csv(path, header) if set(header) >= MARKS else None
     except pa.ArrowException as error:
         raise InputError(f"{path} is damaged or cut short ({str(error)[:200]}). Write it again.") from None
+    return None
+
+
+def _read_csv(path: Path, header: list[str]) -> pd.DataFrame:
+    types = {name: pa.float64() if is_float(name) else pa.dictionary(pa.int32(), pa.string()) for name in header}
+    options = pyarrow.csv.ParseOptions(newlines_in_values=True), pyarrow.csv.ConvertOptions(column_types=types)
+    reader, pieces = pyarrow.csv.open_csv(path, None, *options), list[dict[str, pd.Series]]()
+    while batches := list(islice(reader, 100)):  # of a megabyte each
+        table = pa.Table.from_batches(batches)
+        pieces.append({name: _series(name, table[name]) for name in header})
     columns = {}
-    for name in header if frames else ():
-        pieces = [frame.pop(name) for frame in frames]
-        columns[name] = (
-            pd.concat(pieces, ignore_index=True) if is_float(name) else pd.api.types.union_categoricals(pieces)
-        )
+    for name in header:
+        join = np.concatenate if is_float(name) else pd.api.types.union_categoricals
+        columns[name] = join([piece.pop(name) for piece in pieces])
         pa.default_memory_pool().release_unused()
-    return pd.DataFrame(columns, copy=False) if frames else None
+    return pd.DataFrame(columns, copy=False)
 
 
-def _csv_batches(path: Path, header: list[str]) -> Iterator[pa.RecordBatch]:
-    yield from pyarrow.csv.open_csv(
-        path,
-        pyarrow.csv.ReadOptions(block_size=2**23),
-        pyarrow.csv.ParseOptions(newlines_in_values=True),
-        pyarrow.csv.ConvertOptions(
-            column_types={name: pa.float64() if is_float(name) else pa.string() for name in header}
-        ),
-    )
-
-
-def _frame(batch: pa.RecordBatch) -> dict[str, pd.Series]:
-    columns = {}
-    for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        if pa.types.is_list(column.type):
-            column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")
-        typed = (
-            column.cast(pa.float64()) if is_float(name) else column.cast(pa.string()).fill_null("").dictionary_encode()
-        )
-        columns[name] = typed.to_pandas()
-    return columns
+def _series(name: str, column: pa.ChunkedArray) -> pd.Series:
+    if pa.types.is_list(column.type):
+        column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")
+    if is_float(name):
+        return column.cast(pa.float64()).to_pandas()
+    levels = column.dictionary_encode().to_pandas().cat.rename_categories(str)
+    return levels.cat.set_categories([*dict.fromkeys([*levels.cat.categories, ""])]).fillna("") if levels.hasnans else levels

@@ -23,15 +23,17 @@ _BEGINNINGS = {
 
 def import_logs(paths: Sequence[Path], out: Path, choices: Choices | None = None) -> Run:
     """Write a run from logs and tables. Every warning is in the run's `notes`, so that its reports show them too."""
-    logs = list(read_logs([Path(path) for path in paths], choices or Choices()))
+    return load_run(write_logs([Path(path) for path in paths], Path(out), choices or Choices()))
+
+
+def write_logs(paths: Sequence[Path], out: Path, choices: Choices) -> Path:
+    logs = list(read_logs(paths, choices))
     notes = list(dict.fromkeys(note for log in logs for note in log.notes))
     logs = [log for log in logs if log.tasks or (log.cells is not None and len(log.cells))]
     if not logs:
         raise InputError(" ".join([f"{paths[0]} holds no scored items to import.", *notes]))
     cells, items, warnings = combine(logs)
-    write_run(out, cells, name=Path(out).resolve().name, items=items, notes=[*warnings, *notes])
-    del cells, logs  # so that memory never holds the cells twice
-    return load_run(out)
+    return write_run(out, cells, name=out.resolve().name, items=items, notes=[*warnings, *notes])
 
 
 def read_logs(paths: Sequence[Path], choices: Choices) -> Iterator[Log]:

@@ -29,7 +29,7 @@ QUESTIONS = {
 LETTERED = "{{question}}\nA. {{choices[0]}}\nB. {{choices[1]}}\nC. {{choices[2]}}\nAnswer:"
 
 
-def _write_tasks(folder):
+def write_tasks(folder):
     def task(name, subject, **settings):
         data = {"data_files": {"test": str(folder / f"{subject}.jsonl")}}
         common = {"task": name, "dataset_path": "json", "dataset_kwargs": data, "test_split": "test"}
@@ -64,7 +64,7 @@ def _write_tasks(folder):
 
 def make_logs(folder, day):
     """Run the harness with a template that states `day`, spelled as Llama's does; gives the folder of logs."""
-    _write_tasks(folder)
+    write_tasks(folder)
     system = f"<|im_start|>system\nCutting Knowledge Date: December 2023\nToday Date: {day}\n<|im_end|>\n"
     save_tiny_model(folder / "tiny", chat_template=system + CHATML)
     command = [sys.executable, "-m", "lm_eval", "--model", "hf", "--model_args", "pretrained=tiny", "--device", "cpu"]

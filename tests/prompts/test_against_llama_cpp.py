@@ -1,7 +1,10 @@
 """Pinned templates on a real llama.cpp server, started here on a tiny model. Needs `llama-server` on the PATH."""
 
 import json
+import os
+import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import urllib.request
@@ -23,7 +26,7 @@ CHAT = [{"role": "user", "content": "Why?"}]
 @pytest.fixture(scope="module")
 def serve(tmp_path_factory):
     folder = tmp_path_factory.mktemp("llama")
-    writer = gguf.GGUFWriter(folder / "tiny.gguf", "llama")
+    writer = gguf.GGUFWriter(folder / "MODEL.gguf", "llama")
     tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
     writer.add_tokenizer_model("llama")
     writer.add_token_list(tokens)
@@ -45,12 +48,13 @@ def serve(tmp_path_factory):
     writer.write_tensors_to_file()
     writer.close()
 
-    def prompt(source):
+    def prompt(source, line="llama-server -m MODEL.gguf --jinja --chat-template-file template.jinja", clock=None):
         (folder / "template.jinja").write_text(source, encoding="utf-8")
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        command = f"llama-server -m tiny.gguf -t 1 --jinja --chat-template-file template.jinja --port {port}".split()
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as server:
+        command = [*(["faketime", clock] if clock else []), *shlex.split(line), "-t", "1", "--port", str(port)]
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(command, cwd=folder, start_new_session=True, **output) as server:
             try:
                 assert any(b"server is listening" in line for line in server.stdout)
                 body = json.dumps({"messages": CHAT}).encode()
@@ -58,7 +62,7 @@ def serve(tmp_path_factory):
                 with direct.open(f"http://127.0.0.1:{port}/apply-template", body, timeout=60) as reply:
                     return json.load(reply)["prompt"]
             finally:
-                server.kill()
+                os.killpg(server.pid, signal.SIGKILL)  # faketime runs the server as its child
 
     return prompt
 
@@ -66,6 +70,17 @@ def serve(tmp_path_factory):
 def test_a_fixed_date_follows_the_servers_clock(serve):
     before, text = date.today(), serve(zoo.chat(zoo.DATED["constant by variable"].header))
     assert any(format_date(day, "Today: %d %b %Y") in text for day in (before, date.today()))
+
+
+@pytest.mark.skipif(not shutil.which("faketime"), reason="faketime is missing")
+def test_the_line_that_pin_prints_under_two_clocks(serve, cli, tmp_path):
+    (tmp_path / "t.jinja").write_text(zoo.DROPS_DATE)
+    out = cli("pin", tmp_path / "t.jinja", "--date", DAY, "--out", tmp_path / "pinned")[1]
+    line = out.partition("llama.cpp:")[2].splitlines()[0]
+    assert "March 07, 2031" in serve(zoo.DROPS_DATE, clock="2031-03-07 12:00")
+    first, second = (serve("", line, clock) for clock in ("2031-03-07 12:00", "2033-11-25 12:00"))
+    assert first == second
+    assert "March 05, 2024" in first
 
 
 @pytest.mark.parametrize("name", ["shared line", "several calls", "German", "constant by variable"])

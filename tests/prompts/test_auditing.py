@@ -142,7 +142,7 @@ def test_hostile_templates_are_refused(name, write, monkeypatch):
 
 def test_no_model_library_is_loaded(write):
     script = (
-        "import sys, datedrift_core; datedrift_core.audit(sys.argv[1]);"
-        "print(sorted({'torch', 'transformers', 'pandas'} & set(sys.modules)))"
+        "import sys, datedrift_core; datedrift_core.audit(sys.argv[1])._repr_html_();"
+        "print(sorted({'torch', 'transformers', 'pandas', 'numpy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, write(CLOCK)], text=True).strip() == "[]"

@@ -3,6 +3,7 @@ import json
 import gguf
 import pytest
 from prompts import zoo
+from tiny_models import tiny_tokenizer
 
 from datedrift_core import InputError, audit, pin
 from datedrift_core.prompts import audit_each, load_template
@@ -48,6 +49,37 @@ def test_named_templates(tmp_path):
     assert "Today: March 05, 2024." in zoo.header(pin(path, "2024-03-05", name="tool_use"))
     with pytest.raises(InputError, match='Did you mean "tool_use"'):
         pin(path, remove=True, name="tooluse")
+
+
+def test_a_tokenizer_in_memory():
+    tokenizer = tiny_tokenizer(CLOCK)
+    result = audit(tokenizer)
+    assert (result.date, result.table.set_index("case").at["system message", "date"]) == ("clock", "none")
+    assert "under a test clock" in result.text
+    tokenizer.chat_template = pin(tokenizer, "2024-03-05")
+    assert audit(tokenizer).days == ["2024-03-05"]
+    with pytest.raises(InputError, match="Give a tokenizer"):
+        audit(3)
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        ('FROM ./a.gguf\nTEMPLATE """Today is {{- currentDate }}.\n{{ if .System }}{{ .System }}{{ end }}"""', "clock"),
+        ('{{ if .Tools }}Date: {{ currentDate "2006-01-02" }}{{ end }}{{ .Prompt }}', "clock"),
+        ('\ufefffrom a:8b\r\nTEMPLATE "{{ .Prompt }}"\r\nSYSTEM Today is 5 March 2024.\r\n', "fixed"),
+        (
+            'FROM a\n# TEMPLATE {{ currentDate }}\nTEMPLATE "{{/* no currentDate */}}Cut-off: 2024-06 {{ .Prompt }}"',
+            "none",
+        ),
+        ("FROM a:8b\nPARAMETER temperature 0\n", "unknown"),
+    ],
+)
+def test_ollamas_files(tmp_path, text, verdict):
+    (tmp_path / "Modelfile").write_bytes(text.encode())
+    assert audit(tmp_path / "Modelfile").date == verdict
+    with pytest.raises(InputError, match="Ollama"):
+        pin(tmp_path / "Modelfile", remove=True)
 
 
 @pytest.mark.parametrize("order", gguf.GGUFEndian)

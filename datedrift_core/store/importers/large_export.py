@@ -25,9 +25,10 @@ def is_float(column: str) -> bool:
 def read_large_export(path: Path) -> pd.DataFrame | None:
     """Numbers as floats and all else as categories of text; None if the file is no such export."""
     try:
-        if path.suffix.lower() == ".parquet" and set(header := pyarrow.parquet.read_schema(path).names) >= MARKS:
-            file = pyarrow.parquet.ParquetFile(path, read_dictionary=header)
-            return pd.DataFrame({name: _series(name, file.read([name])[0]) for name in header}, copy=False)
+        if path.suffix.lower() == ".parquet" and set((schema := pyarrow.parquet.read_schema(path)).names) >= MARKS:
+            texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
+            file = pyarrow.parquet.ParquetFile(path, read_dictionary=texts)
+            return pd.DataFrame({name: _series(name, file.read([name])[0]) for name in schema.names}, copy=False)
         if path.suffix.lower() == ".csv" and path.stat().st_size > LARGE_CSV_BYTES:
             with path.open(encoding="utf-8-sig", errors="replace") as text:
                 header = text.readline(10_000).strip().split(",")
@@ -53,9 +54,15 @@ def _read_csv(path: Path, header: list[str]) -> pd.DataFrame:
 
 
 def _series(name: str, column: pa.ChunkedArray) -> pd.Series:
-    if pa.types.is_list(column.type):
+    if pa.types.is_null(column.type):
+        column = column.cast(pa.string())
+    elif pa.types.is_list(column.type):
         column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")
     if is_float(name):
         return column.cast(pa.float64()).to_pandas()
     levels = column.dictionary_encode().to_pandas().cat.rename_categories(str)
-    return levels.cat.set_categories([*dict.fromkeys([*levels.cat.categories, ""])]).fillna("") if levels.hasnans else levels
+    return (
+        levels.cat.set_categories([*dict.fromkeys([*levels.cat.categories, ""])]).fillna("")
+        if levels.hasnans
+        else levels
+    )

@@ -15,7 +15,7 @@ from datedrift_core.store.importers.tidy import read_tidy
 
 #: How each kind of file begins, for those that have lost their names.
 _BEGINNINGS = {
-    "samples": r'\{\s*"doc_id":[^,]*,\s*"doc":\s*\{',
+    "samples": r'\{\s*"doc_id":[^,]*,\s*"doc":\s*\{|\{.*"filtered_resps":\s*\[',
     "results": r'\{\s*"results":\s*\{',
     "inspect": r'\{\s*"version":\s*\d+,\s*"status":[^,]*,\s*"eval":',
 }
@@ -69,7 +69,7 @@ def _kind(path: Path) -> str:
     if SAMPLES.fullmatch(path.name):
         return "samples"
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        head = file.read(500).lstrip()
+        head = file.read(100_000).lstrip()
     return next((kind for kind, pattern in _BEGINNINGS.items() if re.match(pattern, head)), "table")
 
 

@@ -82,5 +82,5 @@ def _value(text: str, part: str, order: Order | None, delimiter: str) -> Any:
     if (holds is bool or part in ("confidence", "letter_mass", "inclusion")) and not 0 <= number <= 1.001:
         raise ValueError(f'"{text}" is not a number from 0 to 1, or true or false. Divide percentages by 100.')
     if math.isnan(number) or (part == "score" and math.isinf(number)):
-        raise ValueError(f'"{text}" is not a number, or true or false. Leave the cell empty where there is no value.')
+        raise ValueError(f'"{text}" is not a plain number, or true or false. Leave the cell empty if it has no value.')
     return holds(number)

@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from datedrift_core.store import Run
 
 MOVED: dict[str, str] = {
-    "analysis.audit_text": "analysis.audit",
-    "analysis.audit_text:Audited": "analysis.audit:ModelTemplate",
     "commands.audit": "cli.audit",
     "commands.import_logs": "cli.import_logs",
     "commands.pin": "cli.pin",

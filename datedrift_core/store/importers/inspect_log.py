@@ -54,6 +54,7 @@ def _log(path: Path, header: dict[str, Any], samples: Iterable[dict[str, Any]], 
     task = choices.task or spec.get("task_display_name") or spec["task"].rpartition("/")[2]
     config = {**((header.get("plan") or {}).get("config") or {}), **(spec.get("model_generate_config") or {})}
     common = {"seed": int(config.get("seed") or 0), "logged_task": f"{spec['task']} {spec.get('task_display_name')}"}
+    read: list[tuple[dict[str, Any], dict[str, tuple[float, Any]]]]
     read = [(common | _cell(sample, config.get("system_message"), log), dict(_scores(sample))) for sample in samples]
     names = dict.fromkeys(name for _, scores in read for name in scores)
     if not names:

@@ -63,6 +63,8 @@ def read_tidy(path: Path, choices: Choices) -> Log:
     _refuse_duplicates(log.cells, own, table, raw)
     for part in ("model", "task", "wording", *own):
         _note_look_alikes(log.cells[part], log)
+    if "order_per_item" in cells and log.cells.loc[log.cells["order"] != 0, "order_per_item"].nunique() > 1:
+        log.note(f"WARNING: {path.name} mixes shared and per-item option orders. All count as per-item here.")
     if unused:
         log.note(f"Columns of {path.name} that are not used: {', '.join(unused)}. --columns and --factor take them in.")
     return log

@@ -1,6 +1,9 @@
 """An IPython extension for a report's kernels: data frames and charts carry their name and all of their data."""
 
 import json
+import linecache
+import re
+import traceback
 from typing import Any
 
 import altair as alt
@@ -8,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.analysis.charts import theme
-from datedrift_core.analysis.result import MARK, Result
-from datedrift_core.store import Run
+from datedrift_core.analysis.result import MARK
 
 #: A larger table, such as all cells of a run, is cut to its first rows.
 _MOST_VALUES = 1_000_000
@@ -17,11 +19,12 @@ _MOST_VALUES = 1_000_000
 
 def load_ipython_extension(shell: Any) -> None:
     def name(value: object) -> str:
-        """The attribute or variable that holds it."""
-        variables = {key: one for key, one in shell.user_ns.items() if not key.startswith("_")}
-        spaces = [*(vars(one) for one in variables.values() if isinstance(one, Result | Run)), variables]
-        names = (key for space in spaces for key, one in space.items() if one is value)
-        return next((key for key in names if key not in ("table", "chart", "df")), "")
+        """The variable that holds it, or else the attribute that the cell's line shows, as in `display(a.flips)`."""
+        held = [key for key, one in shell.user_ns.items() if one is value and not key.startswith("_")]
+        frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_globals is shell.user_ns)
+        lines = [linecache.getline(frame.f_code.co_filename, frame.f_lineno) for frame in frames]
+        names = [*held, *re.findall(r"^\s*(?:display\()?\w+\.(\w+)\)?$", "".join(lines[:1]))]
+        return next((key.removesuffix("_chart") for key in names if key not in ("table", "chart", "df")), "")
 
     bundles = shell.display_formatter.mimebundle_formatter
     for kind in (pd.DataFrame, pd.Series):

@@ -58,6 +58,7 @@ def write_notebook(path, *codes):
 
 def write_awkward(folder):
     cells, items = awkward_run()
+    cells = cells[(cells["model"] == "alpha") | (cells["task"] != "sums")]
     return write_run(folder / "a {run} é", cells, name=MARKUP, items=items, notes=[NOTE])
 
 
@@ -95,7 +96,7 @@ def visit(browser, path, width=375, root=None):
     """Open a page west of Greenwich, from the disk or else below the URL `root`, and check what must hold on each."""
     size = {"width": width, "height": 800}
     page = browser.new_page(viewport=size, timezone_id="America/Los_Angeles", offline=root is None)
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(60_000)
     root, problems = root or path.parent.as_uri(), []
     page.problems = problems
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
@@ -128,6 +129,70 @@ def files_with(site, *texts):
 def rows_of(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def test_the_first_page_leads_with_the_finding_and_is_served_from_a_sub_path(site, browser):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site.parent)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            page = visit(browser, site / "index.html", root=f"http://127.0.0.1:{server.server_port}/{site.name}")
+        finally:
+            server.shutdown()
+    assert page.inner_text("h1") == MARKUP
+    assert page.inner_text(".answer h2") == "How far does the date move the score?"
+    assert page.locator(".first .chart svg").count() == 1
+    assert NOTE in page.text_content(".first + .warning")
+    page.click("text=A methods paragraph")
+    page.click("button.copy")
+    pasted = (site / "static" / "methods.txt").read_text(encoding="utf-8")
+    assert page.evaluate("getSelection().toString()").split() == pasted.split()
+    assert pasted.count("alpha on ") >= 3
+
+
+def days_shown(figure):
+    labels = figure.locator(".mark-symbol.role-mark path").evaluate_all(
+        "all => all.map(dot => dot.__data__.datum.date)"
+    )
+    return sorted({str(pd.Timestamp(label, unit="ms").date()) for label in labels})
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_a_drag_zooms_in_on_the_dates_under_it_and_menus_keep_the_zoom(site, browser, width):
+    page = visit(browser, site / "03_date_effect.html", width)
+    figure = page.locator("figure:has(a[href$='daily.svg'])")
+    # The days are 1 January, 2 March, 2 May, 1 July, 31 August, 31 October and 31 December.
+    ticks = figure.locator(".widget_strip_marks.mark-rect > path")
+    ticks.first.scroll_into_view_if_needed()
+    march, july = (ticks.nth(place).bounding_box() for place in (1, 3))
+    page.mouse.move(march["x"] - 3, march["y"] + 4)
+    page.mouse.down()
+    page.mouse.move(july["x"] + 4, july["y"] + 4, steps=3)
+    page.mouse.up()
+    page.evaluate("new Promise(requestAnimationFrame)")
+    assert days_shown(figure) == ["2024-03-02", "2024-05-02", "2024-07-01"]
+
+    figure.locator("label:has-text('Task') select").select_option(label="quiz: accuracy")
+    drawn(page)
+    figure.locator("label:has-text('Model') select").select_option(label=MODEL)
+    drawn(page)
+    assert days_shown(figure) == ["2024-03-02", "2024-05-02", "2024-07-01"]
+    assert figure.locator(".mark-line path").count() == 1
+    assert "quiz: accuracy" in figure.locator(".role-title-text").first.text_content()
+    figure.locator(".mark-symbol.role-mark path").first.hover(force=True)
+    assert re.search(rf"{re.escape(MODEL)}.*2024-03-02", page.inner_text("#vg-tooltip-element"), re.DOTALL)
+
+    figure.locator("label:has-text('Model') select").select_option(label="All 2")
+    drawn(page)
+    figure.locator("label:has-text('Task') select").select_option(label="sums: accuracy")
+    drawn(page)
+    assert figure.locator("option:disabled").all_inner_texts() == [MODEL]
+
+
+def test_a_charts_files_show_everything_without_the_widgets(site):
+    lines = (site / "03_date_effect" / "daily.svg").read_text("utf-8")
+    assert lines.count('class="mark-line role-mark') == 5
+    assert "Drag here" not in lines
+    assert (site / "03_date_effect" / "daily.pdf").read_bytes()[:5] == b"%PDF-"
 
 
 def test_plain_outputs_reach_the_site_with_downloads(site, browser):
@@ -195,3 +260,28 @@ def test_a_moved_run_and_notebooks_that_fail_or_have_nothing_to_say(tmp_path, br
     assert "JSONDecodeError" in pages["index"].inner_text(".failure")
     assert "Mine." in pages["index"].inner_text("main")
     assert files_with(tmp_path / "site", tmp_path, sys.base_prefix) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [awkward_run, lambda: (uneven_cells(), None), lambda: (simulate_cells(days=2), None)])
+def test_three_answers_on_the_first_screen_whatever_the_run(cli, tmp_path, browser, make):
+    cells, items = make()
+    code, _, error = cli("report", write_run(tmp_path / "run", cells, name="simulated", items=items))
+    assert code == 0, error
+    site = tmp_path / "run" / "report"
+    first = visit(browser, site / "index.html", width=1280)
+    assert first.locator(".answer").count() == 3
+    assert first.locator(".answer p").last.bounding_box()["y"] < 750
+    assert not re.search(r"\b(nan|inf|NA)\b", first.inner_text("main"))
+    for page in site.glob("0*.html"):
+        assert "Warning:" not in "".join(visit(browser, page).locator("pre.output").all_inner_texts()), page.name
+    assert not list(site.glob("07_*"))
+    assert files_with(site, SECRET, tmp_path) == []
+
+
+@pytest.mark.slow
+def test_the_papers_grid(tmp_path, browser):
+    published = publish(write_run(tmp_path, papers_grid(), name="simulated"), notebooks=[DATE_EFFECT])
+    assert published.failures == []
+    page = visit(browser, published.index.with_name("03_date_effect.html"), width=1200)
+    assert page.locator("figure:has(a[href$='daily.svg']) .mark-line path").count() == 72

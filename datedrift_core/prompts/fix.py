@@ -35,7 +35,8 @@ class Fix:
 
     def _repr_html_(self) -> str:
         folded = f"<details><summary>The rewritten template</summary>{preformatted(self.template or '')}</details>"
-        return preformatted(self.text) + (folded if self.recipes else "")
+        lines = (f"<b>{tool}</b>{preformatted(line)}" for tool, line in self.recipes.items())
+        return "".join([*lines, *map(preformatted, self.notes), folded if self.recipes else ""])
 
 
 @dataclass(frozen=True)

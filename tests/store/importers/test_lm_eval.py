@@ -249,7 +249,8 @@ NO_TEMPLATE = ('"chat_template":', '"unused":')
         ([], "fixed", ["--expect=none"]),
         ([CLOCK], "clock", ["--check", "--strict", "--expect=none"]),
         ([("05 Mar 2024", "25 Dec 2026")], "fixed", ["--expect=2024-03-05", "--expect=none"]),  # the day of the run
-        ([("05 Mar 2024", "25 Dec 2026"), NO_TEMPLATE], "clock", ["--check", "--strict", "--expect=2024-03-05", "--expect=none"]),
+        ([("05 Mar 2024", "25 Dec 2026"), NO_TEMPLATE], "clock",
+         ["--check", "--strict", "--expect=2024-03-05", "--expect=none"]),
         ([("Today Date: 05 Mar 2024", "")], "none", ["--expect=2024-03-05"]),
         ([("05 Mar 2024", "03/05/2024"), NO_TEMPLATE], "unknown", ["--strict", "--expect=2024-03-05", "--expect=none"]),
     ],

@@ -89,7 +89,8 @@ def test_nested_columns_are_named_with_dots(cli, tmp_path):
 
 @pytest.mark.parametrize(
     ("other", "flags", "first"),
-    [("14/03/2024", [], "2024-03-05"), ("3/14/2024", [], "2024-05-03"), ("05-Mar-25", ["--date-order", "dmy"], "2024-03-05")],
+    [("14/03/2024", [], "2024-03-05"), ("3/14/2024", [], "2024-05-03"),
+     ("05-Mar-25", ["--date-order", "dmy"], "2024-03-05")],
 )  # fmt: skip
 def test_another_row_or_a_flag_settles_the_order_of_a_date(imported, other, flags, first):
     cells = imported(f"item,score,date\na,1,05/03/2024\na,0,{other}\n", *flags).cells

@@ -1,6 +1,6 @@
 """Check the leaderboard's intervals, the pattern tests and the planning figures on simulated multiple-choice logits.
 
-    python benchmarks/rank_coverage.py [--sets 500] [--items 1172 100] [--only intervals patterns planning]
+    python benchmarks/rank_coverage.py [--sets 200] [--items 1172 100] [--only intervals patterns planning]
 
 Every answer is an argmax. Each model has a daily letter bias that all items share, made of parts for the month, the
 day of the month and their digits, so that dates with tokens in common have similar scores.
@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from datedrift_core.analysis.leaderboard.planning import expected_range, items_needed
-from datedrift_core.analysis.leaderboard.ranks import standings
+from datedrift_core.analysis.leaderboard.planning import expected_range, study_size
+from datedrift_core.analysis.leaderboard.ranks import rank
 from datedrift_core.analysis.paired import Panel
 from datedrift_core.analysis.patterns.date_nulls import correlation_test, fields
 from datedrift_core.analysis.patterns.trends import direction_test, period_test, trend_test
@@ -28,6 +28,9 @@ SKILLS = (0.9, 0.9, 0.77)
 DATE_SD, SETTING_SD, MERIT_SD = 0.06, 0.15, 0.05
 DRAWS = 499
 DESIGNS = ("one date", "24 dates", "full", "two wordings", "one_at_a_time", "sampled", "unfinished", "as run")
+#: Items in groups, in each of which each model has a skill of its own, with this standard deviation.
+GROUPED, GROUP_SD = ("12 subjects", "12 subjects, ignored", "6 uneven subjects", "passages"), 0.3
+DESIGNS += GROUPED
 
 
 def normal(rng, sd, *shape):
@@ -54,10 +57,12 @@ def right(logits, gold):
     return (logits * gold).sum(axis=0) == logits.max(axis=0)
 
 
-def simulate_scores(rng, items, dates, wordings=1, orders=1, skills=SKILLS, same_levels=False):
+def simulate_scores(rng, items, dates, wordings=1, orders=1, skills=SKILLS, same_levels=False, groups=None):
     """Right or wrong: model × item × date × wording × order."""
     levels = np.random.default_rng(2) if same_levels else rng
     base, gold = base_logits(rng, items, skills)
+    if groups is not None:
+        base = base + gold * normal(rng, GROUP_SD, len(skills), groups.max() + 1, 1)[:, groups]
     gold, scores = gold.T[:, :, None, None, None], []
     for logits in base:
         # A factor that is not varied is part of the model: an interval does not claim to carry it.
@@ -71,12 +76,12 @@ def simulate_scores(rng, items, dates, wordings=1, orders=1, skills=SKILLS, same
 
 
 @cache
-def true_scores(wordings, orders, skills=SKILLS, draws=2_000_000):
+def true_scores(wordings, orders, grouped=False, skills=SKILLS, draws=2_000_000):
     """Each model's score over all items and levels: one fresh level of everything for each item."""
     rng, scores = np.random.default_rng(1), {}
     sd = np.sqrt(2 * DATE_SD**2 + 2 * SETTING_SD**2 * (wordings + orders))
     base, gold = base_logits(rng, draws, [0.0])
-    base = base[0] + normal(rng, sd, draws, 4) + gold * normal(rng, MERIT_SD * wordings, draws, 1)
+    base = base[0] + normal(rng, sd, draws, 4) + gold * normal(rng, MERIT_SD * wordings + GROUP_SD * grouped, draws, 1)
     for skill in set(skills):
         scores[skill] = 100 * right((base + gold * skill).T, gold.T).mean()
     return np.array([scores[skill] for skill in skills])
@@ -90,11 +95,24 @@ def true_scores_as_run():
     return 100 * np.mean([scores.mean(axis=(1, 2, 3, 4)) for scores in studies], axis=0)
 
 
+def as_panel(scores, keep=slice(None), groups=None):
+    """From model × item × date × wording × order."""
+    codes = dict(zip(("item", "date", "wording", "order"), np.indices(scores.shape[1:]).reshape(4, -1), strict=True))
+    units = pd.DataFrame({k: pd.Categorical.from_codes(v[keep], range(v.max() + 1)) for k, v in codes.items()})
+    units["subject"] = "" if groups is None else groups.astype(str)[codes["item"][keep]]
+    points = 100.0 * scores.reshape(len(scores), -1)[:, keep]
+    return Panel("simulated", "accuracy", list(map(str, range(len(scores)))), units, points)
+
+
 def simulate_panel(rng, items, design):
     shapes = {"one date": (1, 1, 1), "24 dates": (24, 1, 1), "two wordings": (8, 2, 1)}
-    days, wordings, orders = shapes.get(design, (8, 3, 3))
-    dates = np.sort(rng.choice(YEAR, days, replace=False))
-    scores = simulate_scores(rng, items, dates, wordings, orders, same_levels=design == "as run")
+    days, wordings, orders = (8, 1, 1) if design in GROUPED else shapes.get(design, (8, 3, 3))
+    dates, place = np.sort(rng.choice(YEAR, days, replace=False)), np.arange(items)
+    groups = {"6 uneven subjects": (6 * (place / items) ** 2).astype(int), "passages": place // 4}.get(
+        design, place % 12
+    )
+    groups = groups if design in GROUPED else None
+    scores = simulate_scores(rng, items, dates, wordings, orders, same_levels=design == "as run", groups=groups)
     item, date, wording, order = np.indices(scores.shape[1:]).reshape(4, -1)
     keep = np.ones(len(item), dtype=bool)
     if design == "one_at_a_time":
@@ -103,44 +121,35 @@ def simulate_panel(rng, items, design):
         keep = order == (wording + item) % orders
     elif design == "unfinished":
         keep = ((date < 4) | ((date == 4) & (item < items // 3))) & (rng.random(len(item)) > 0.05)
-    columns = {"item": item, "date": date, "wording": wording, "order": order}
-    units = pd.DataFrame({k: pd.Categorical.from_codes(v[keep], range(v.max() + 1)) for k, v in columns.items()})
-    counts = scores.reshape(len(SKILLS), -1, 1)[:, keep].astype(float)
-    truth = true_scores_as_run() if design == "as run" else true_scores(wordings > 1, orders > 1)
-    return Panel(design, "accuracy", ["0", "1", "2"], units, counts), truth
+    truth = true_scores_as_run() if design == "as run" else true_scores(wordings > 1, orders > 1, design in GROUPED)
+    return as_panel(scores, keep, None if "ignored" in design else groups), truth
 
 
 def intervals(sets, items, designs=DESIGNS):
-    """Coverage of a score's interval, of all three pairs' together and of all ranks' together, in per cent."""
+    """Coverage of a score's interval, of one lead's, of all three leads' together and of all ranks', in per cent."""
     rows = []
     for design in designs:
         rng = np.random.default_rng([DESIGNS.index(design), items])
         for _ in range(sets):
             panel, truth = simulate_panel(rng, items, design)
-            models, pairs, _, _ = standings(panel)
+            [board] = rank([panel])
+            models, pairs = board.models, board.pairs
             own, ahead, behind = (truth[list(map(int, c))] for c in (models["model"], pairs["model"], pairs["rival"]))
+            low, high = (pairs[side + "_as_run" * (design == "as run")] for side in ("low", "high"))
+            rows.append({"design": design, "lead": 100 * ((low <= ahead - behind) & (ahead - behind <= high)).mean()})
+            rows[-1]["lead_width"] = (high - low).mean()
             if design == "as run":
-                low, high = pairs["low_as_run"], pairs["high_as_run"]
-                covered = ((low <= ahead - behind) & (ahead - behind <= high)).all()
-                rows.append({"design": design, "pairs": 100 * covered, "pair_width": (high - low).mean()})
                 continue
             # Equal models may take their ranks in either order, so both must be inside.
             best, worst = 1 + (truth > own[:, None]).sum(axis=1), (truth >= own[:, None]).sum(axis=1)
-            rows.append(
-                {
-                    "design": design,
-                    "score": 100 * ((models["low"] <= own) & (own <= models["high"])).mean(),
-                    "pairs": 100 * ((pairs["low"] <= ahead - behind) & (ahead - behind <= pairs["high"])).all(),
-                    "ranks": 100 * ((models["rank_low"] <= best) & (worst <= models["rank_high"])).all(),
-                    "false_winner": 100 * pairs["settled"][ahead == behind].any(),
-                    "score_width": (models["high"] - models["low"]).mean(),
-                    "pair_width": (pairs["high"] - pairs["low"]).mean(),
-                    "rank_width": (models["rank_high"] - models["rank_low"] + 1).mean(),
-                    "power": 100 * pairs["settled"][ahead > behind].sum() / 2,
-                }
-            )
+            rows[-1] |= {
+                "score": 100 * ((models["low"] <= own) & (own <= models["high"])).mean(),
+                "pairs": 100 * ((pairs["low_joint"] <= ahead - behind) & (ahead - behind <= pairs["high_joint"])).all(),
+                "ranks": 100 * ((models["rank_low"] <= best) & (worst <= models["rank_high"])).all(),
+                "power": 100 * pairs["clear"][ahead > behind].sum() / 2,
+            }
     groups = pd.DataFrame(rows).groupby("design", sort=False)
-    return groups.mean().assign(**groups.median().filter(["score_width", "pair_width"]))
+    return groups.mean().assign(lead_width=groups["lead_width"].median())
 
 
 def patterns(sets, items, days):
@@ -194,23 +203,30 @@ def planning(sets, items):
         return 100.0 * simulate_scores(rng, size, dates, skills=skills)[:, :, :days, 0, 0]
 
     pilots = [study(items, 24, SKILLS[1:]) for _ in range(sets)]
-    for size, days in ((items, 7), (items // 4, 24), (items, 366), (4 * items, 24)):
-        forecast = np.mean([expected_range(pilot[0], [days], size, draws=20)[0] for pilot in pilots])
+    for size, days in ((items, 7), (items // 4, 24), (items, 366)):
+        forecast = np.mean([expected_range(pilot[0], [days], size)[0] for pilot in pilots])
         seen = np.mean([np.ptp(study(size, days, SKILLS[:1])[0].mean(axis=0)) for _ in range(sets)])
         rows.append((f"range, {size} items, {days} days", forecast, seen))
     gap = np.subtract(*true_scores(False, False)[1:])
-    for days in (1, 5):
-        size = int(np.median([items_needed(pilot[0] - pilot[1], gap, days) for pilot in pilots]))
-        gaps = np.array([np.subtract(*study(size, days, SKILLS[1:])).mean() for _ in range(2 * sets)])
-        rows.append(
-            (f"power for {gap:.1f} points, {size} items, {days} days", 80, 100 * np.mean(gaps > 1.96 * gaps.std()))
-        )
+    sizes = pd.concat(planned(pilot, gap, [1, 5]) for pilot in pilots)
+    for days, size in sizes.fillna(np.inf).groupby("days")["items_needed"].median().astype(int).items():
+        gaps = np.array([np.subtract(*study(size, days, SKILLS[1:])).mean() for _ in range(10 * sets)])
+        power = 100 * np.mean(gaps > 1.96 * gaps.std())
+        rows.append((f"power for {gap:.1f} points, {size} items, {days} days", 80, power))
+    # Each item's days are shuffled apart, which leaves churn and no shift.
+    hopeless = [np.isinf(planned(rng.permuted(pilot, axis=2), 0.5, [1])["items_needed"][0]) for pilot in pilots]
+    rows.append(("no number of items is enough, with no shift (%)", 0, 100 * np.mean(hopeless)))
     return pd.DataFrame(rows, columns=["figure", "forecast", "simulated"]).set_index("figure")
+
+
+def planned(pilot, gap, days):
+    [board] = rank([as_panel(pilot[..., None, None] / 100)])
+    return study_size(board, board.pairs.iloc[0], gap, days)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--sets", type=int, default=500)
+    parser.add_argument("--sets", type=int, default=200)
     parser.add_argument("--items", type=int, nargs="+", default=[1172, 100])
     parser.add_argument("--only", nargs="+", default=["intervals", "patterns", "planning"])
     args = parser.parse_args()

@@ -1,11 +1,46 @@
-"""Simulated runs of every shape that the leaderboard and mitigation notebooks have to take."""
+"""Simulated runs of every shape that notebooks 05 to 08 have to take."""
 
+import ast
+import contextlib
+import io
+from unittest import mock
+
+import altair as alt
+import nbformat
 import numpy as np
 import pandas as pd
 from simulate import simulate_cells
 
+from datedrift_core.analysis.charts import theme
+from datedrift_core.analysis.result import Result
+from datedrift_core.bundle import bundled
+from datedrift_core.store import load_run, write_run
 from datedrift_core.tasks.item import Item
 from datedrift_core.tasks.kinds import get_kind
+
+
+def as_run(cells, folder):
+    return load_run(write_run(folder / "run", cells, name="case"))
+
+
+def run_notebook(name, folder):
+    """The sentences and the charts that a notebook shows. Its cells run here, which is much faster than a kernel."""
+    shown, names, printed = [], {}, io.StringIO()
+    with (
+        mock.patch("IPython.display.display", lambda *values: shown.extend(values)),
+        contextlib.redirect_stdout(printed),
+    ):
+        for cell in nbformat.read(bundled("notebooks") / f"{name}.ipynb", 4).cells:
+            body = ast.parse(cell.source).body if cell.cell_type == "code" else []
+            last = body.pop().value if body and isinstance(body[-1], ast.Expr) else ast.parse("None", mode="eval").body
+            exec(compile(ast.Module(body, []), name, "exec"), names)
+            shown.append(eval(compile(ast.Expression(last), name, "eval"), names))
+            names["runs"] = [folder]
+    results = [each for each in shown if isinstance(each, Result)]
+    sentences = [sentence for result in results for sentence in (result.text, *result.warnings)]
+    charts = [*shown, *(result.chart for result in results if len(result.table))]
+    specs = [theme.to_spec(chart) for chart in charts if isinstance(chart, alt.TopLevelMixin)]
+    return "\n".join([*sentences, printed.getvalue()]), specs
 
 
 def translations(segments=12, days=4, **factors):
@@ -74,6 +109,9 @@ CASES = {
     "sampled": _sampled,
     "unfinished": lambda: simulate_cells(date_via=["auto", "none"], shots=[0, 5]).sample(frac=0.6, random_state=0),
     "translation": lambda: translations(date_via=["auto", "user"]),
+    "watched": lambda: simulate_cells(days=7, repeat=[0, 1]).assign(channel="provider", device="http/provider"),
+    "imported": lambda: simulate_cells(days=7)[["model", "task", "item", "date", "score"]],
+    "judged": lambda: simulate_cells(days=7, date_via=["auto", "none"]).eval("score = 1 + 4 * confidence"),
     "imported on different dates": _own_dates,
     "imported without dates": _scores_only,
     "imported with part marks": lambda: _scores_only().assign(score=lambda f: pd.Series(f.index % 7 / 6)),

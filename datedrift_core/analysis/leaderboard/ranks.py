@@ -1,141 +1,118 @@
-"""Leaderboards: who leads on each day of this benchmark, and who is better on items and settings like these."""
+"""Ranks and leads. A lead, its interval and its count of wins all come from the same cells."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations, permutations
+from math import comb
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from datedrift_core.analysis.jackknife import estimate
+from datedrift_core.analysis.jackknife import Estimate, estimate
 from datedrift_core.analysis.paired import Panel, shared_panels
-from datedrift_core.analysis.patterns.date_nulls import Floats
+from datedrift_core.analysis.phrases import count, factor_name, listing
+from datedrift_core.analysis.selection import FEWEST_CLUSTERS, numbered
 
 
 @dataclass(frozen=True)
-class Leaderboard:
-    """One task at one number of shots. Scores are in points, and rank 1 is the best."""
+class Board:
+    """The leaderboard of one panel. `Leaderboard` describes the frames."""
 
     name: str
-    metric: str
-    #: Best first: `model`, `score`, `low`, `high`, `rank`, `rank_low`, `rank_high`.
+    panel: Panel
     models: pd.DataFrame
-    #: `model` is ahead of `rival` on average: `difference`, `low`, `high`, `settled`, and each source's `se_*`.
-    #: `low_as_run` and `high_as_run` carry only items, dates and seeds: they hold for the prompts that were run.
     pairs: pd.DataFrame
-    #: `date`, `model`, `items`, `score`, `rank` (a midrank), at the reference level of every other factor.
-    days: pd.DataFrame
-    #: `model` is ahead of `rival` over those days: its `wins`, `ties` and `losses`, and `swap_share`.
-    swaps: pd.DataFrame
-    #: How many items, and levels of each nuisance factor, the intervals carry.
-    levels: dict[str, int]
+    settings: pd.DataFrame
+    levels: dict[str, int]  # how many items, and levels of each nuisance factor, the intervals carry
     notes: tuple[str, ...]
 
 
-def leaderboards(cells: pd.DataFrame) -> list[Leaderboard]:
-    """A leaderboard for each task and number of shots, on the items and settings that all its models share."""
-    return [leaderboard(panel) for panel in shared_panels(cells)]
+def rank(panels: Sequence[Panel], first: str | None = None) -> list[Board]:
+    """The leaderboards, corrected together for all their pairs (Bonferroni). The model `first` heads its pairs."""
+    return [_board(panel, sum(comb(len(each.models), 2) for each in panels), first) for panel in panels]
 
 
-def leaderboard(panel: Panel) -> Leaderboard:
-    models, pairs, levels, notes = standings(panel)
-    days = rank_by_day(panel)
-    if len(days) and (days["items"].iloc[0] < levels["item"] or days["date"].nunique() < levels.get("date", 1)):
-        block = f"{days['items'].iloc[0]:,} items and {days['date'].nunique():,} days"
-        notes += (f"Ranks by day and planning use the largest block without holes: {block}.",)
-    return Leaderboard(panel.name, panel.metric, models, pairs, days, swaps(days), levels, (*panel.notes, *notes))
+def leaderboards(cells: pd.DataFrame) -> list[Board]:
+    return rank(shared_panels(cells))
 
 
-def standings(panel: Panel) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, int], tuple[str, ...]]:
-    """The models and the pairs of a `Leaderboard`, with its levels and notes.
-
-    The pairs' intervals hold together at 95% (Bonferroni), and so do the ranks', which are read off them.
-    """
-    fit, names = estimate(panel), np.array(panel.models)
-    scores = fit.scores.round(9)
-    order = np.argsort(-scores, kind="stable")
-    ahead, behind = (order[side] for side in np.triu_indices(len(names), 1))
-    each = np.eye(len(names))
-    contrasts = each[ahead] - each[behind]
-    gaps, alpha = contrasts @ scores, 0.05 / max(len(contrasts), 1)
-    margins, as_run = fit.margins(contrasts, alpha), fit.margins(contrasts, alpha, ("item", "date", "seed"))
-    settled = gaps > margins
-    pairs = pd.DataFrame(
-        {
-            "model": names[ahead],
-            "rival": names[behind],
-            "difference": gaps,
-            "low": gaps - margins,
-            "high": gaps + margins,
-            "settled": settled,
-            "low_as_run": gaps - as_run,
-            "high_as_run": gaps + as_run,
-            **{f"se_{source}": np.sqrt(part) for source, part in fit.variances(contrasts).items()},
-        }
-    )
-    own = fit.margins(each)
-    # An imported score need not lie between 0 and 1.
-    least, most = (-np.inf, np.inf) if panel.metric == "mean score" else (0, 100)
-    models = pd.DataFrame(
-        {
-            "model": names,
-            "score": scores,
-            "low": np.maximum(scores - own, least),
-            "high": np.minimum(scores + own, most),
-            "rank": _midranks(scores),
-            "rank_low": 1 + np.bincount(behind[settled], minlength=len(names)),
-            "rank_high": len(names) - np.bincount(ahead[settled], minlength=len(names)),
-        }
-    )
-    levels = {source: moves.shape[1] for source, moves in fit.moves.items()}
-    return models.iloc[order].reset_index(drop=True), pairs, levels, _caveats(levels, fit.one_at_a_time)
-
-
-def rank_by_day(panel: Panel) -> pd.DataFrame:
-    """Each model's score and midrank on each day. Every day has the same items, so equal counts are ties."""
-    panel = panel.daily()
-    if panel.units.empty:
-        return pd.DataFrame(columns=["date", "model", "items", "score", "rank"])
-    day, dates = pd.factorize(panel.units["date"])
-    scores = panel.points(*panel.totals(day, len(dates))).round(9)
-    days = pd.DataFrame(
-        {
-            "date": np.tile(np.array(dates, dtype=str), len(scores)),
-            "model": np.repeat(panel.models, len(dates)),
-            "items": len(day) // len(dates),
-            "score": scores.ravel(),
-            "rank": _midranks(scores).ravel(),
-        }
-    )
-    return days.sort_values("date", kind="stable", ignore_index=True)
-
-
-def swaps(days: pd.DataFrame) -> pd.DataFrame:
-    """For each pair, the days that the one with the higher mean wins, ties and loses. A swap is a day that it loses."""
-    scores = days.pivot(index="model", columns="date", values="score").astype(float)
-    scores = scores.loc[scores.mean(axis=1).sort_values(ascending=False, kind="stable").index]
-    ahead, behind = np.triu_indices(len(scores), 1)
-    gaps = scores.to_numpy()[ahead] - scores.to_numpy()[behind]
-    wins, ties, losses = (gaps > 0).sum(axis=1), (gaps == 0).sum(axis=1), (gaps < 0).sum(axis=1)
-    pairs = pd.DataFrame({"model": scores.index[ahead], "rival": scores.index[behind]})
-    return pairs.assign(wins=wins, ties=ties, losses=losses, swap_share=losses / max(gaps.shape[1], 1))
-
-
-def _caveats(levels: dict[str, int], one_at_a_time: tuple[str, ...]) -> tuple[str, ...]:
-    notes = []
-    if "date" not in levels:
-        notes.append("The intervals do not carry the date: that takes at least two dates that all models share.")
-    if few := [source for source, number in levels.items() if number == 2]:
-        notes.append(f"Two levels of {' and '.join(few)} say little about other levels, so the intervals are rough.")
-    if one_at_a_time:
-        notes.append("Factors were varied one at a time, so the scores assume that their effects add up.")
-    return tuple(notes)
-
-
-def _midranks(scores: Floats) -> Floats:
-    return np.asarray(stats.rankdata(-scores, axis=0))
-
-
-def table(boards: list[Leaderboard], part: str) -> pd.DataFrame:
-    """The `models`, `pairs`, `days` or `swaps` of all leaderboards in one frame, with each one's name in `board`."""
+def table(boards: Sequence[Board], part: str) -> pd.DataFrame:
+    """One frame of all leaderboards, with each one's name in `board`."""
     frames = {board.name: getattr(board, part) for board in boards if len(getattr(board, part))}
     return pd.concat(frames, names=["board"]).reset_index("board").reset_index(drop=True) if frames else pd.DataFrame()
+
+
+def leads(panel: Panel, fit: Estimate, places: Sequence[tuple[int, int]], tests: int = 1) -> pd.DataFrame:
+    """For each pair of places in the panel, the lead of the first model over the second, as one of so many `tests`."""
+    names, each, widest = np.array(panel.models), np.eye(len(panel.models)), np.ptp(panel.limits)
+    first, second = np.array(places, int).reshape(-1, 2).T
+    contrasts = each[first] - each[second]
+    lead, gaps = contrasts @ fit.scores, np.sign(contrasts @ _setting_scores(panel)[0])
+    pairs = {"model": names[first], "rival": names[second], "lead": lead}
+    margins = {
+        "": fit.margins(contrasts),
+        "_joint": fit.margins(contrasts, 0.05 / max(tests, 1)),
+        "_as_run": fit.margins(contrasts, sources=("item", "date", "seed")),
+    }
+    for suffix, margin in margins.items():
+        pairs |= {
+            f"low{suffix}": np.maximum(lead - margin, -widest),
+            f"high{suffix}": np.minimum(lead + margin, widest),
+        }
+    error, freedom = fit.errors(contrasts)
+    pairs |= {"clear": abs(lead) > margins["_joint"], "p": 2 * stats.t.sf(abs(lead) / error.clip(1e-12), freedom)}
+    pairs |= {name: (gaps == sign).sum(axis=1) for name, sign in (("wins", 1), ("ties", 0), ("losses", -1))}
+    pairs |= {"share": (gaps > 0).mean(axis=1), "items": panel.units["item"].nunique(), "settings": gaps.shape[1]}
+    return pd.DataFrame(pairs | {f"se_{name}": np.sqrt(part) for name, part in fit.variances(contrasts).items()})
+
+
+def _board(panel: Panel, tests: int, first: str | None) -> Board:
+    fit, size = estimate(panel), len(panel.models)
+    order = sorted(range(size), key=lambda place: (panel.models[place] != first, -fit.scores[place]))
+    pairs, margin = leads(panel, fit, list(combinations(order, 2)), tests), fit.margins(np.eye(size))
+    clear = pairs[pairs["clear"]]
+    winners, losers = (list(clear[a].where(clear["lead"] > 0, clear[b])) for a, b in permutations(["model", "rival"]))
+    levels = {name: panel.units[name].nunique() for name in fit.moves}
+    low, high = np.clip([fit.scores - margin, fit.scores + margin], *panel.limits)
+    models = pd.DataFrame({"model": panel.models, "items": levels["item"], "score": fit.scores}).assign(
+        low=low,
+        high=high,
+        rank=stats.rankdata(-fit.scores),
+        rank_low=[1 + losers.count(model) for model in panel.models],
+        rank_high=[size - winners.count(model) for model in panel.models],
+    )
+    scores, settings = _setting_scores(panel)
+    ranks = stats.rankdata(-scores, axis=0)
+    each = (settings.assign(model=panel.models[n], score=scores[n], rank=ranks[n]) for n in order)
+    notes = (*panel.notes, *_caveats(panel, fit, levels, settings["items"].mean()))
+    return Board(panel.name, panel, models.iloc[order].reset_index(drop=True), pairs, pd.concat(each), levels, notes)
+
+
+def _setting_scores(panel: Panel) -> tuple[np.ndarray, pd.DataFrame]:
+    """Model × setting, rounded so that equal counts tie; and the settings, with the date changing fastest."""
+    factors = [*(name for name in panel.factors if name != "date"), "date"]
+    setting = numbered(panel.units, factors)
+    totals, sizes = panel.totals(setting, setting.max() + 1)
+    first = np.empty(len(sizes), np.intp)
+    first[setting] = np.arange(len(setting))
+    settings = panel.units[factors].iloc[first].astype("str").reset_index(drop=True)
+    return (totals / sizes).round(9), settings.assign(setting=np.arange(len(sizes)) + 1, items=sizes)
+
+
+def _caveats(panel: Panel, fit: Estimate, levels: dict[str, int], per_setting: float) -> list[str]:
+    two = listing(factor_name(name) for name, size in levels.items() if size == 2 and name != "item")
+    held = listing(f"one {factor_name(name)}" for name in ("date", "wording", "order") if name not in levels)
+    subjects = len(set(panel.units["subject"].dropna().unique()) - {""})
+    cases = {
+        f"The intervals hold for {held}, since the models share no others.": held,
+        f"Two levels of {two} say little about other levels, so the intervals are wide.": two,
+        "Factors were varied one at a time, so the scores assume that their effects add up.": fit.one_at_a_time,
+        f"{subjects} subjects are too few to resample, so the intervals hold for these subjects only.": (
+            1 < subjects < FEWEST_CLUSTERS and fit.moves["item"].shape[1] == levels["item"]
+        ),
+        f"A setting has about {count(round(per_setting), 'item')}, so wins also carry the luck of those items.": (
+            per_setting < 0.9 * levels["item"]
+        ),
+    }
+    return [note for note, applies in cases.items() if applies]

@@ -2,30 +2,20 @@
 
 import re
 from importlib.resources import files
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from datedrift_core.analysis.date_effect.calibration import daily_ece
-from datedrift_core.analysis.date_effect.daily import SERIES, daily_scores
-from datedrift_core.analysis.date_effect.spread import date_spread
+from datedrift_core.analysis.date_effect.ranges import date_spread
 from datedrift_core.analysis.leaderboard.planning import expected_ranges
-from datedrift_core.analysis.patterns.trends import FEWEST_DAYS
-from datedrift_core.analysis.selection import comparable, date_series
-from datedrift_core.analysis.variance.effects import FEW_CHANGES, factor_effects
+from datedrift_core.analysis.scores import CORPUS, daily_scores
+from datedrift_core.analysis.selection import SERIES, comparable, date_series, rows_where, split
+from datedrift_core.analysis.variance.factors import factor_table
 from datedrift_core.study import load_study
 from datedrift_core.tasks.benchmarks import canonical_name
 
 PAPER_DAYS = 366
-_TASKS = {
-    "mmlu": "mmlu",
-    "gpqa_diamond": "gpqa",
-    "arc_challenge": "arc_challenge",
-    "gsm8k": "gsm8k",
-    "humaneval": "humaneval",
-}
-_METRICS = {"bleu": "BLEU", "chrf": "chrF"}
+_TASKS = {"gpqa_diamond": "gpqa", **{name: name for name in ("mmlu", "arc_challenge", "gsm8k", "humaneval")}}
 _FACTORS = {"precision": "dtype", "gpu": "device"}
 _KEYS = [*SERIES, "metric"]
 
@@ -33,7 +23,7 @@ _KEYS = [*SERIES, "metric"]
 def published(table: str) -> pd.DataFrame:
     """`date_range`, `no_date` or `factor_cv`."""
     with (files("datedrift_core.analysis.paper") / "paper_tables" / f"{table}.csv").open(encoding="utf-8") as file:
-        rows = pd.read_csv(file).replace({"metric": _METRICS})
+        rows = pd.read_csv(file).replace({"metric": CORPUS})
     rows = rows.rename(columns={"best_minus_worst": "range"})
     return rows.rename(columns=lambda name: name if name in ("metric", "factor") else f"paper_{name}")
 
@@ -82,61 +72,44 @@ def beside_no_date(cells: pd.DataFrame, models: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["paper_median"].notna()].sort_values(SERIES, kind="stable", ignore_index=True)
 
 
-def beside_cv(cells: pd.DataFrame, series: pd.DataFrame, order_per_item: bool = False) -> pd.DataFrame:
+def beside_cv(cells: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
     """The coefficient of variation of each of the paper's factors, for multiple choice answered directly.
 
-    `accuracy_cv` is that of `factor_effects`, at the fewest shots that a model has; `ece_cv` is given for the date.
+    `accuracy_cv` is that of `variance`, at the fewest shots that a model has; `ece_cv` is given for the date.
     """
-    theirs = published("factor_cv").replace({"factor": _FACTORS})
-    direct = cells[(cells["kind"] == "choice") & (cells["reasoning"] == "direct")]
-    shots = direct["shots"].astype(int)
-    direct = direct[shots == shots.groupby([direct[key] for key in SERIES], observed=True).transform("min")]
-    # Without log-odds, which the paper does not report, the fits take half as long.
-    effects = factor_effects(direct.assign(log_odds=np.nan), order_per_item)
-    rows = effects.loc[effects["cv"].notna(), [*SERIES, "shots", "factor", "levels", "items", "cv"]]
+    rows = factor_table(
+        rows_where(cells, cells["kind"].isin(["choice", "text_choice"]) & cells["reasoning"].eq("direct"))
+    )
+    rows = rows[rows["cv"].notna() & (rows["shots"] == rows.groupby(SERIES, observed=True)["shots"].transform("min"))]
+    rows = rows[[*SERIES, "shots", "factor", "levels", "items"]].assign(accuracy_cv=rows["cv"])
     # It joins a row only at the row's own size: a screened run has an ECE on its few whole days alone.
-    ece = date_spread(daily_ece(series))[[*SERIES, "days", "items", "cv"]].assign(factor="date")
-    ece = ece.rename(columns={"days": "levels", "cv": "ece_cv"})
-    texts = dict.fromkeys([*SERIES, "factor"], "str")
-    rows = rows.rename(columns={"cv": "accuracy_cv"}).astype(texts).merge(ece.astype(texts), how="left")
-    return rows.merge(theirs.astype({"factor": "str"}))
+    ece = date_spread(daily_ece(series)).rename(columns={"days": "levels", "cv": "ece_cv"}).assign(factor="date")
+    keys = dict.fromkeys([*SERIES, "factor"], "str") | {"levels": "int64", "items": "int64"}
+    rows = rows.astype(keys).merge(ece[[*keys, "ece_cv"]].astype(keys), how="left")
+    return rows.merge(published("factor_cv").replace({"factor": _FACTORS}))
 
 
 def forecast(series: pd.DataFrame, items: list[int]) -> pd.DataFrame:
-    """`expected_ranges` over the paper's number of days, or over the measured ones where too little moves for that.
+    """`expected_ranges` over the paper's number of days, or over the measured ones where too little moves for that."""
+    rows = expected_ranges(series, [PAPER_DAYS], items)
+    return rows[rows["days"] == rows.groupby(["board", "model"])["days"].transform("max")]
 
-    For more items than were measured, `if_churn` and `if_shift` are what the range would be if the movement were each
-    item's own and averaged out, or were shared by all items and stayed. `range` is missing where too few items change
-    to tell which. A score that never moved predicts nothing, and has no rows.
-    """
-    rows: list[tuple[Any, ...]] = []
-    # One model at a time: lined up, each would be cut down to the days of the shortest.
-    for (model, task), cells in series.groupby(SERIES, observed=True):
-        metric = daily_scores(cells[cells["date"] == cells["date"].iloc[0]])["metric"].iloc[0]
-        for board, found in expected_ranges(cells, [PAPER_DAYS], items).groupby("board", sort=False):
-            own = next((name for name in _METRICS.values() if board.endswith(f"({name})")), metric)
-            size, days, changing = found[["measured_items", "measured_days", "changing"]].iloc[0]
-            # Stretched to a year, two items that flip would give a wider range than two items can.
-            year = days >= PAPER_DAYS or (days >= FEWEST_DAYS and changing >= FEW_CHANGES)
-            length = PAPER_DAYS if year else days
-            ranges = found[found["days"] == length].set_index("items")["range"]
-            for count in sorted({size, *items}) if ranges[size] > 1e-9 else ():
-                limits = ranges[size] * np.array([np.sqrt(size / count), 1] if count > size else [np.nan, np.nan])
-                about = (count > size or length > days, size, days, changing)
-                rows.append((str(model), str(task), own, count, length, ranges.get(count, np.nan), *limits, *about))
-    columns = ["items", "days", "range", "if_churn", "if_shift", "extrapolated", "measured_items", "measured_days"]
-    return pd.DataFrame(rows, columns=[*_KEYS, *columns, "changing"])
+
+def published_for(ours: pd.DataFrame, key: str) -> pd.DataFrame:
+    """The paper's nine ranges for each `key`. They have no `model`, so that nothing takes them for one of the run's."""
+    rows = ours.assign(paper_task=_paper_tasks(ours))[[key, "paper_task", "metric"]].drop_duplicates()
+    rows = rows.astype({"metric": "str"}).merge(published("date_range"))
+    return rows[[key, "paper_model"]].assign(range=rows["paper_range"], days=PAPER_DAYS)
 
 
 def differences(series: pd.DataFrame, signatures: pd.DataFrame, models: pd.DataFrame) -> pd.DataFrame:
     """For each series on one of the paper's tasks, the ways in which the run is known to depart from its protocol."""
     rows, same = [], paper_models(models)
-    for (model, task), cells in series.groupby(SERIES, observed=True):
+    for (model, task), cells in split(series, SERIES):
         if not paper_task(task):
             continue
         first, days = cells.iloc[0], [str(day) for day in cells["date"].unique()]
         signature = " ".join(signatures.loc[(signatures["model"] == model) & (signatures["task"] == task), "signature"])
-        imported = "source:imported" in signature
         found = {
             "not one of its models": model not in same,
             f"{len(days):,} of {PAPER_DAYS} days": len(days) < PAPER_DAYS,
@@ -147,9 +120,10 @@ def differences(series: pd.DataFrame, signatures: pd.DataFrame, models: pd.DataF
             f"the date comes through `date_via: {first['channel']}`": isinstance(first["channel"], str)
             and first["channel"] != "system",
             f"the wording {first['wording']}": first["wording"] != "none",
-            "greedy decoding": first["kind"] != "choice" and "greedy(" in signature,
+            "greedy decoding": "choice" not in first["kind"] and "greedy(" in signature,
+            "options scored by their text": first["kind"] == "text_choice",
             "screened, so most answers are inferred": not cells["measured"].all(),
-            "imported, so its prompts and decoding may differ": imported,
+            "imported, so its prompts and decoding may differ": "source:imported" in signature,
         }
         ways = "; ".join(way for way, applies in found.items() if applies)
         rows.append((str(model), str(task), cells["item"].nunique(), ways or "none known"))

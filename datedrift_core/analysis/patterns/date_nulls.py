@@ -8,15 +8,14 @@ from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import optimize, stats
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+from datedrift_core.analysis.mixed_models.layout import Codes, Floats
+
 Dates = tuple[str, ...]
 
 
-def fields(dates: Dates) -> tuple[Ints, Ints, Ints, Ints]:
+def fields(dates: Dates) -> tuple[Codes, Codes, Codes, Codes]:
     """Year, month, day of the month and weekday (0 is Monday)."""
     days = pd.DatetimeIndex(np.array(dates, dtype="datetime64[D]"))
     year, month, day, weekday = (part.to_numpy("int64") for part in (days.year, days.month, days.day, days.weekday))
@@ -24,7 +23,7 @@ def fields(dates: Dates) -> tuple[Ints, Ints, Ints, Ints]:
 
 
 @lru_cache(maxsize=2)
-def relabelled(dates: Dates, draws: int) -> tuple[Floats, Ints]:
+def relabelled(dates: Dates, draws: int) -> tuple[Floats, Codes]:
     """Each date's rank in time, and its weekday, in calendars whose digits have been renamed at random.
 
     Dates that share a year, a month, or a digit of the day still share it. Row 0 is the real calendar.
@@ -32,7 +31,7 @@ def relabelled(dates: Dates, draws: int) -> tuple[Floats, Ints]:
     rng = np.random.default_rng(0)
     year, month, day, _ = fields(dates)
 
-    def renamed(labels: Ints) -> Ints:
+    def renamed(labels: Codes) -> Codes:
         names, position = np.unique(labels, return_inverse=True)
         return np.vstack([names, rng.permuted(np.tile(names, (draws, 1)), axis=1)])[:, position]
 
@@ -47,7 +46,7 @@ def relabelled(dates: Dates, draws: int) -> tuple[Floats, Ints]:
 
 
 @lru_cache(maxsize=2)
-def swapped_months(dates: Dates, draws: int) -> Ints:
+def swapped_months(dates: Dates, draws: int) -> Codes:
     """Each date's month, exchanged at random among dates with the same day of the month. Row 0 is the real calendar."""
     rng = np.random.default_rng(0)
     _, month, day, _ = fields(dates)

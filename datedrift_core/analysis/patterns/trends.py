@@ -7,17 +7,11 @@ import pandas as pd
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from datedrift_core.analysis.date_effect.daily import dated_cells
-from datedrift_core.analysis.patterns.date_nulls import (
-    Dates,
-    Floats,
-    Ints,
-    correlation_test,
-    fields,
-    relabelled,
-    swapped_months,
-)
+from datedrift_core.analysis.mixed_models.layout import Codes, Floats
+from datedrift_core.analysis.patterns.date_nulls import Dates, correlation_test, fields, relabelled, swapped_months
+from datedrift_core.analysis.phrases import short_names
 from datedrift_core.analysis.scores import unit_scores
+from datedrift_core.analysis.selection import SERIES, dated_cells
 
 #: With fewer days, no arrangement of the scores is rare enough to count as a pattern.
 FEWEST_DAYS = 6
@@ -25,29 +19,10 @@ FEWEST_DAYS = 6
 
 def daily_series(cells: pd.DataFrame) -> dict[tuple[str, str], pd.Series]:
     """Each model and task's score by ISO date, in order of time, at the reference level of every other factor."""
-    cells = dated_cells(cells)
-    if cells.empty:
-        return {}
-    scores = unit_scores(cells, ["model", "task", "date"])
     # Rounding lets equal scores tie, whatever the order in which their items were added up.
-    scores = scores.assign(date=scores["date"].astype(str), score=scores["score"].round(9))
-    return {
-        (str(model), str(task)): block.set_index("date")["score"].sort_index()
-        for (model, task), block in scores.groupby(["model", "task"], observed=True)
-    }
-
-
-def trend(cells: pd.DataFrame) -> pd.DataFrame:
-    """Spearman's `rho` of score against time for each model and task, with `days`, `p` and Holm's `p_adjusted`.
-
-    `rho` is missing for a score that never changes, and the p-values also for fewer than `FEWEST_DAYS` days.
-    """
-    series = daily_series(cells)
-    rows = [
-        (*key, len(scores), *trend_test(tuple(scores.index), scores.to_numpy(), _draws(len(series))))
-        for key, scores in series.items()
-    ]
-    return with_holm(pd.DataFrame(rows, columns=["model", "task", "days", "rho", "p"]))
+    scores = unit_scores(dated_cells(cells), [*SERIES, "date"]).astype({"date": "str"}).round(9).set_index("date")
+    groups = scores.groupby(SERIES, observed=True)["score"]
+    return {(str(model), str(task)): own.sort_index() for (model, task), own in groups}
 
 
 def trend_test(dates: Dates, scores: Floats, draws: int = 1999) -> tuple[float, float]:
@@ -79,15 +54,13 @@ def direction_test(dates: Dates, first: Floats, second: Floats) -> tuple[int, in
 
 
 def pattern_tests(cells: pd.DataFrame) -> pd.DataFrame:
-    """Every pattern test, one a row, with Holm's correction over all of them together in `p_adjusted`.
-
-    `value` is rho for `trend`; the best level minus the worst, in points, for `weekday` and `month`; r for
-    `across data sets` and `across models`; and a share of the `moves` for `same direction`. `p` is missing where the
-    dates or the scores allow no test.
-    """
+    """Every pattern test, one a row, with Holm's correction over all of them. `Patterns` describes the columns."""
     series = daily_series(cells)
+    short = short_names(model for model, _ in series)
+    series = {(short[model], task): scores for (model, task), scores in series.items()}
     pairs = [(a, b) for a, b in itertools.combinations(series, 2) if a[0] == b[0] or a[1] == b[1]]
-    draws, rows = _draws(3 * len(series) + 2 * len(pairs)), []
+    # The smallest p-value is 1 / (draws + 1), and it has to survive the correction.
+    draws, rows = max(1999, 40 * (3 * len(series) + 2 * len(pairs))), []
     for (model, task), scores in series.items():
         dates, values, row = tuple(scores.index), scores.to_numpy(), {"series": f"{model} on {task}"}
         rho, p = trend_test(dates, values, draws)
@@ -112,7 +85,7 @@ def pattern_tests(cells: pd.DataFrame) -> pd.DataFrame:
     return with_holm(pd.DataFrame(rows, columns=columns))
 
 
-def _f_ratios(groups: Ints, scores: Floats) -> Floats:
+def _f_ratios(groups: Codes, scores: Floats) -> Floats:
     """The one-way F ratio for each row of group labels."""
     slots, centred = (groups + 12 * np.arange(len(groups))[:, None]).ravel(), stats.zscore(scores)
     sums = np.bincount(slots, np.tile(centred, len(groups)), 12 * len(groups)).reshape(-1, 12)
@@ -127,11 +100,6 @@ def _p_value(statistics: Floats) -> float:
     return float(np.mean(statistics >= statistics[0] * (1 - 1e-9) - 1e-12))
 
 
-def _draws(tests: int) -> int:
-    # The smallest p-value is 1 / (draws + 1), and it has to survive the correction.
-    return max(1999, 40 * tests)
-
-
 def with_holm(tests: pd.DataFrame) -> pd.DataFrame:
     """Add `p_adjusted`: Holm's correction over the rows that have a `p`."""
     tests = tests.assign(p=tests["p"].astype(float), p_adjusted=np.nan)
@@ -139,3 +107,7 @@ def with_holm(tests: pd.DataFrame) -> pd.DataFrame:
     if done.any():
         tests.loc[done, "p_adjusted"] = multipletests(tests.loc[done, "p"], method="holm")[1]
     return tests
+
+
+def p_value(adjusted: float) -> str:
+    return "adjusted p < 0.001" if adjusted < 0.001 else f"adjusted p = {adjusted:.2g}"

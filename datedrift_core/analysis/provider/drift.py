@@ -4,29 +4,32 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from datedrift_core.analysis.date_effect.daily import SERIES, daily_scores, dated_cells
+from datedrift_core.analysis.headline import date_sds
 from datedrift_core.analysis.patterns.trends import with_holm
-from datedrift_core.analysis.selection import at_reference, same_items, without_calendar
+from datedrift_core.analysis.scores import CORPUS, daily_scores, points_scale
+from datedrift_core.analysis.selection import SERIES, at_reference, comparable, dated_cells, same_items
 
-_DRAWS = 4999
+_TEXT = dict.fromkeys(SERIES, "str")
 _DRIFT = ["days", "passes", "items", "within", "between", "p", "least_p", "noise_variance"]
 
 
 def watched_cells(cells: pd.DataFrame) -> pd.DataFrame:
-    return without_calendar(cells[cells["channel"] == "provider"])
+    return comparable(cells[cells["channel"] == "provider"])
 
 
 def daily_distances(watched: pd.DataFrame, drift: pd.DataFrame) -> pd.DataFrame:
     """`daily_scores` of each day's first pass, with its `distance` from the mean of the days.
 
-    `noise_sd` estimates, from the repeated items, the standard deviation that noise alone gives a daily score if calls
-    are independent. A corpus score has none.
+    `sd` is the day-to-day standard deviation, and `noise_sd` what noise alone would give if calls are independent,
+    from the repeated items. A corpus score has no `noise_sd`.
     """
-    days = daily_scores(dated_cells(watched[watched["repeat"] == 0])).astype(dict.fromkeys(SERIES, "str"))
+    watched = watched[watched["repeat"] == 0]
+    days = daily_scores(dated_cells(watched)).astype(_TEXT)
     days["distance"] = days["score"] - days.groupby([*SERIES, "metric"])["score"].transform("mean")
     days = days.merge(drift[[*SERIES, "noise_variance"]], how="left")
-    noise = 100 * np.sqrt(days.pop("noise_variance").astype(float) / days["items"])
-    return days.assign(noise_sd=noise.mask(days["metric"].isin(["BLEU", "chrF"])))
+    days = days.merge(date_sds(watched).astype(_TEXT)[[*SERIES, "metric", "sd"]], how="left")
+    noise = np.sqrt(days.pop("noise_variance").astype(float) / days["items"])
+    return days.assign(noise_sd=noise.mask(days["metric"].isin(CORPUS.values())))
 
 
 def noise_and_drift(watched: pd.DataFrame) -> pd.DataFrame:
@@ -45,16 +48,16 @@ def noise_and_drift(watched: pd.DataFrame) -> pd.DataFrame:
         day = pd.factorize(answers.index.str[:10])[0]
         if day.max() + 1 < len(day):
             # Half the mean squared difference of two calls is the variance of one.
-            same_day = _pairs(day)
-            noise = np.array([((scores - one) ** 2).mean(axis=1) for one in scores.to_numpy()])[same_day].mean() / 2
+            points = points_scale(cells) * scores.to_numpy()
+            noise = np.array([((points - one) ** 2).mean(axis=1) for one in points])[_pairs(day)].mean() / 2
             rows.append((*key, day.max() + 1, *answers.shape, *drift_test(answers.to_numpy(), day), noise))
-    return with_holm(pd.DataFrame(rows, columns=[*SERIES, *_DRIFT]).astype(dict.fromkeys(SERIES, "str")))
+    return with_holm(pd.DataFrame(rows, columns=[*SERIES, *_DRIFT]).astype(_TEXT))
 
 
-def drift_test(answers: NDArray[np.int64], day: NDArray[np.intp], draws: int = _DRAWS) -> tuple[float, ...]:
+def drift_test(answers: NDArray[np.int64], day: NDArray[np.intp], draws: int = 4999) -> tuple[float, ...]:
     """Within, between, p and the least p, from a row of answers for each pass and the day of each pass.
 
-    Without drift, any pass could as well belong to any day. Passes are dealt to days whole, so the test also holds
+    Without drift, any pass could as well belong to any day. Passes are assigned to days whole, so the test also holds
     when the items of a pass share their noise, as they do when one back end answers them all.
     """
     differ = 100 * np.array([(answers != one).mean(axis=1) for one in answers])
@@ -63,9 +66,9 @@ def drift_test(answers: NDArray[np.int64], day: NDArray[np.intp], draws: int = _
     if len(set(day)) < 2:
         return within, np.nan, np.nan, np.nan
     first, second = np.nonzero(np.triu(same_day))
-    dealt = np.random.default_rng(0).permuted(np.tile(np.arange(len(day)), (draws, 1)), axis=1)
-    as_alike = differ[dealt[:, first], dealt[:, second]].mean(axis=1) <= within + 1e-9
-    unchanged = same_day[dealt[:, first], dealt[:, second]].all(axis=1)
+    shuffled = np.random.default_rng(0).permuted(np.tile(np.arange(len(day)), (draws, 1)), axis=1)
+    as_alike = differ[shuffled[:, first], shuffled[:, second]].mean(axis=1) <= within + 1e-9
+    unchanged = same_day[shuffled[:, first], shuffled[:, second]].all(axis=1)
     between = differ[day[:, None] != day].mean()
     return within, between, (1 + as_alike.sum()) / (1 + draws), (1 + unchanged.sum()) / (1 + draws)
 

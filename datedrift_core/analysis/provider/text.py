@@ -1,8 +1,10 @@
-"""The sentences of the provider notebook."""
+"""Sentences about a hosted model's days."""
 
 import pandas as pd
 
-from datedrift_core.analysis.phrases import count, listing
+from datedrift_core.analysis.patterns.trends import p_value
+from datedrift_core.analysis.phrases import count, listing, number
+from datedrift_core.analysis.selection import SERIES
 
 NO_DAYS = (
     "This run has no days of a hosted model. To get some, give a study's model a `url`, leave out `dates`, "
@@ -11,68 +13,47 @@ NO_DAYS = (
 
 
 def distance_sentences(days: pd.DataFrame) -> list[str]:
-    sentences = []
-    for (model, task, metric), block in days.groupby(["model", "task", "metric"], sort=False):
-        start = f"On {task} ({count(block['items'].max(), 'item')}), the {metric} of {model}"
-        worst, best = block.loc[block["score"].idxmin()], block.loc[block["score"].idxmax()]
-        if len(block) == 1:
-            sentences.append(f"{start} was {best['score']:.2f} on {best['date']}. A comparison needs a second day.")
-        elif best["score"] == worst["score"]:
-            sentences.append(f"{start} was {best['score']:.2f} on all {len(block)} days.")
+    """One for each score, the one that moves most first."""
+    sentences, days = [], days.sort_values("distance", key=abs, ascending=False)
+    for (model, task, metric), own in days.groupby([*SERIES, "metric"], sort=False):
+        worst, best = own.loc[own["score"].idxmin()], own.loc[own["score"].idxmax()]
+        text = f"On {task} ({count(best['items'], 'item')}), the {metric} of {model} "
+        if best["score"] - worst["score"] < 1e-9:
+            when = f"all {len(own)} days" if len(own) > 1 else f"{best['date']}; a comparison needs a second day"
+            text += f"was {number(best['score'])} on {when}"
         else:
-            noise = f"; noise alone would give about {best['noise_sd']:.2f}" if pd.notna(best["noise_sd"]) else ""
-            sentences.append(
-                f"{start} averaged {block['score'].mean():.2f} over {len(block)} days, and lay between "
-                f"{worst['distance']:+.2f} ({worst['date']}) and {best['distance']:+.2f} points ({best['date']}) from "
-                f"that. The days' standard deviation is {block['score'].std():.2f}{noise}."
-            )
+            text += f"ran from {number(worst['score'])} to {number(best['score'])} over {len(own)} days"
+            text += f", with a standard deviation of {number(best['sd'])} points" * pd.notna(best["sd"])
+            text += f"; noise alone would give about {number(best['noise_sd'])}" * pd.notna(best["noise_sd"])
+        sentences.append(f"{text}.")
     return sentences
 
 
 def drift_headline(drift: pd.DataFrame) -> str:
-    tested = drift[drift["least_p"] * drift["p"].count() <= 0.05]
-    found = tested[tested["p_adjusted"] <= 0.05]
-    if len(found):
-        series = listing(found["model"] + " on " + found["task"])
-        return f"Answers change from day to day by more than the noise within a day: {series}."
+    """The clearest case of drift, or why there is none."""
+    if (tested := drift[drift["least_p"] * drift["p"].count() <= 0.05].sort_values("p")).empty:
+        few = "These are too few days and repeats for the test to find drift."
+        return few if len(drift) else "No item was asked twice on one day, so noise cannot be told from drift."
+    top, found = next(tested.itertuples()), tested[tested["p_adjusted"] <= 0.05]
+    verdict = f"Answers drift by more than noise for {listing(found['model'] + ' on ' + found['task'])}"
     return (
-        f"No drift shows beyond the noise within a day for {listing(tested['model'].unique())}." if len(tested) else ""
+        f"{verdict if len(found) else 'No drift shows beyond noise, which does not rule out a small one'}: "
+        f"{'in the clearest case, ' * (len(tested) > 1)}two calls differ on {top.within:.1f}% of "
+        f"{count(top.items, 'item')} within a day and on {top.between:.1f}% between days ({p_value(top.p_adjusted)})."
     )
-
-
-def drift_sentences(drift: pd.DataFrame, days: pd.DataFrame) -> list[str]:
-    if drift.empty and len(days):
-        return ["No item was asked twice on one day, so noise cannot be told from drift. Set `watch: {repeats: 2}`."]
-    sentences = []
-    for row in drift.itertuples():
-        text = f"{row.model} on {row.task}: two calls on one day differ on {row.within:.1f}% of {row.items:,} items"
-        if row.days == 1:
-            sentences.append(f"{text}. Drift needs a second day.")
-            continue
-        if row.least_p * drift["p"].count() > 0.05:
-            verdict = "These are too few days and repeats for the test to find drift"
-        elif row.p_adjusted <= 0.05:
-            verdict = f"That is more than noise (p = {row.p_adjusted:.2g})"
-        else:
-            verdict = f"Noise could explain that (p = {row.p_adjusted:.2g}), which does not rule out a small drift"
-        sentences.append(f"{text}, and on different days on {row.between:.1f}%. {verdict}.")
-    return sentences
 
 
 def fingerprint_sentences(table: pd.DataFrame) -> list[str]:
     sentences = []
     for model, calls in table.groupby("model", sort=False):
         seen = calls.groupby("date")["fingerprint"].agg(frozenset)
-        changed = seen.index[1:][seen.to_numpy()[1:] != seen.to_numpy()[:-1]]
-        if len(changed):
+        if len(changed := seen.index[1:][seen.to_numpy()[1:] != seen.to_numpy()[:-1]]):
             sentences.append(
                 f"The fingerprints of {model} changed on {listing(changed)}, so a difference between days may come "
                 "from another model or back end, and not from the date."
             )
-        elif len(names := seen.iloc[0]) > 1:
-            sentences.append(f"{model} answered under the same {len(names)} fingerprints on every day.")
-        elif name := min(names):
-            sentences.append(f'Every reply of {model} was marked "{name}". A provider need not mark every change.')
+        elif names := listing(f'"{name}"' for name in sorted(seen.iloc[0]) if name):
+            sentences.append(f"The replies of {model} were marked {names} every day. Not every change need be marked.")
         else:
             sentences.append(f"The provider of {model} gave no fingerprint, so a change of model would go unseen.")
     return sentences
@@ -81,11 +62,9 @@ def fingerprint_sentences(table: pd.DataFrame) -> list[str]:
 def left_out_sentences(watched: pd.DataFrame, days: pd.DataFrame) -> list[str]:
     """What the comparison of like with like had to drop."""
     sentences = []
-    for (model, task), cells in watched.groupby(["model", "task"], observed=True):
+    for (model, task), cells in watched.groupby(SERIES, observed=True):
         kept = days[(days["model"] == model) & (days["task"] == task)]
-        lost = sorted(set(cells["date"]) - set(kept["date"]))
         items = cells["item"].nunique() - kept["items"].max() if len(kept) else 0
-        if lost or items:
-            what = listing([*lost, *([count(items, "item")] if items else [])])
-            sentences.append(f"Left out for {model} on {task}, because some answers are missing: {what}.")
+        if lost := [*sorted(set(cells["date"]) - set(kept["date"])), *[count(items, "item")] * bool(items)]:
+            sentences.append(f"Left out for {model} on {task}, because some answers are missing: {listing(lost)}.")
     return sentences

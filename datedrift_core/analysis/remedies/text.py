@@ -1,177 +1,141 @@
-"""Sentences about the remedies for the date, and the commands that carry them out."""
+"""Sentences about the remedies for the date."""
 
-import json
-import shlex
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from datedrift_core.analysis.phrases import count, listing
-from datedrift_core.analysis.remedies.options import NO_DATE, PINNED
+from datedrift_core.analysis.patterns.trends import with_holm
+from datedrift_core.analysis.phrases import FEW, Names, count, interval, listing, number
+from datedrift_core.analysis.remedies.options import LOGGED, NO_DATE, PINNED, PROVIDER
 
-if TYPE_CHECKING:
-    from datedrift_core.store import Run
+_ADVICE = {
+    "pin": "Pin the date of {models} and report it: `{command}`.",
+    "remove": "Remove the date from {models}, which costs at most {loss} points (95% interval): `{command}`.",
+    "report": "The provider's date for {models} cannot be pinned: report your days, and compare on the same day.",
+    "audit": "Check the template of {models} with `datedrift audit`; if it adds a date, run `{command}`.",
+    "none": "There is nothing to pin for {models}: only the study added a date.",
+}
 
-_DATES = "Add `dates: {from: 2024-01-01, to: 2024-12-31, sample: 24}` to the study."
+
+def advice(choices: pd.DataFrame, commands: Mapping[str, str] | None = None) -> str:
+    """A sentence for each action. `commands` has the exact `datedrift pin` line of each model that has one."""
+    if choices.empty:
+        return "This run has no dated prompts. `datedrift audit MODEL` says whether a template adds a date."
+    sentences, names, day = [], Names(choices["model"]), choices["date"].iloc[0]
+    for action, sentence in _ADVICE.items():
+        if len(own := choices[choices["action"] == action]):
+            command = f"datedrift pin MODEL {'--remove' if action == 'remove' else f'--date {day}'} --out pinned"
+            command = (commands or {}).get(own["model"].iloc[0], command) if len(own) == 1 else command
+            models, loss = listing(map(names.model, own["model"]), FEW), number(own["loss"].max())
+            sentences.append(sentence.format(models=models, command=command, loss=loss))
+    if (choices["action"] == "none").all():
+        sentences.append(f"Where a template adds one, run `datedrift pin MODEL --date {day} --out pinned`.")
+    return " ".join(sentences)
+
+
+def evidence(choices: pd.DataFrame, options: pd.DataFrame) -> list[str]:
+    """For each model, what removing the date does at worst, and the channel for a product that must know the date."""
+    sentences, names = [], Names(options["model"])
+    for choice in choices.itertuples():
+        undated = options[(options["model"] == choice.model) & (options["option"] == NO_DATE)].dropna(
+            subset="change_low"
+        )
+        sentences += [_change(row, names) for row in undated.sort_values("change_low")[:1].itertuples()]
+        if choice.action == "pin":
+            why = (
+                f"a loss of {number(choice.loss)} points is not ruled out"
+                if choice.tested
+                else "some task lacks a test"
+            )
+            sentences.append(f"Removing the date of {names.model(choice.model)} is not advised, since {why}.")
+        if choice.channel:
+            sentences.append(f"Where {names.model(choice.model)} must know the date, use {_phrase(choice.channel)}.")
+    return sentences
 
 
 def stability(options: pd.DataFrame) -> list[str]:
-    """The least steady series, and what each option does to it."""
-    references = options[(options["kind"] == "reference") & (options["days"] > 1) & (options["option"] != NO_DATE)]
-    if len(options) and (options["option"] == NO_DATE).all():
-        return ["No prompt in this run has a date. To see what one would do, add `factors: {date_via: [auto, none]}`."]
+    """The least steady score, and what each option that was run does to any score's spread."""
+    references = options[(options["kind"] == "reference") & (options["option"] != NO_DATE)].dropna(subset="sd")
     if references.empty:
-        return [f"Stability needs at least two dates. {_DATES}"]
-    top = references.loc[references["sd"].idxmax()]
-    own = options[(options["model"] == top["model"]) & (options["task"] == top["task"])]
-    if top["sd"] > 0:
-        mean = own[own["kind"] == "derived"].iloc[-1]
-        pinning = "Its provider's date cannot be pinned"
-        if (own["option"] == PINNED).any():
-            pinning = "With a deterministic engine, a pinned date makes that 0 at no extra cost"
-        sentences = [
-            f"With the {top['option']}, {top['model']} on {top['task']} has a day-to-day standard deviation of "
-            f"{top['sd']:.2f} points{', the largest in this run' * (len(references) > 1)}. {pinning}; the "
-            f"{mean['option']} leaves {mean['sd']:.2f}, and takes a run for each date."
-        ]
-    else:
+        return ["Stability needs a score on two different dates."]
+    names, top = Names(options["model"]), references.loc[references["sd"].idxmax()]
+    own = options[
+        (options["model"] == top["model"]) & (options["task"] == top["task"]) & (options["kind"] == "derived")
+    ]
+    pinning = {
+        LOGGED: "Logs also differ by sampling and hardware, so what pinning would leave of that is not known",
+        PROVIDER: "Its provider's date cannot be pinned",
+    }.get(top["option"], "With a deterministic engine and a fixed seed, a pinned date makes that 0")
+    sentences = [
+        f"{names.one(top)} has a day-to-day standard deviation of {number(top['sd'])} points "
+        f"({count(top['items'], 'item')}){', the largest here' * (len(references) > 1)}. {pinning}; the "
+        f"{own['option'].iloc[-1]} leaves {number(own['sd'].iloc[-1])}, and takes a run for each date."
+    ]
+    if not top["sd"]:
         sentences = [f"No score moved over {count(top['days'], 'day')}, which does not show that none ever will."]
-    for row in own[own["kind"].isin(["channel", "shots"])].to_dict("records"):
-        ratio = ""
-        if row["sd"] > 0 and np.isfinite(row["ratio"]):
-            ratio = f", {row['ratio']:.2f} times as much"
-            if row["ratio_low"] >= 0:
-                verdict = "steadier" if row["ratio_high"] < 1 else "less steady" if row["ratio_low"] > 1 else ""
-                high = f"{row['ratio_high']:.2f}" if np.isfinite(row["ratio_high"]) else "no upper limit"
-                ratio += f" (95% interval {row['ratio_low']:.2f} to {high}: {verdict or 'no clear difference'})"
-        if row["days"] < 2:
-            continue
-        sentence = f"With {_phrase(row['option'])} it is {row['sd']:.2f} points{ratio}."
-        if (row["items"], row["days"]) != (top["items"], top["days"]):
-            sentence += (
-                f" That is on only {count(row['days'], 'day')} and {count(row['items'], 'item')}, where "
-                f"{_phrase(top['option'])} gives {row['reference_sd']:.2f}."
-            )
-        sentences.append(sentence)
+    tried = options[options["kind"].isin(["channel", "shots", "precision"]) & (options["option"] != NO_DATE)]
+    for row in tried.dropna(subset="ratio").sort_values("ratio")[: 2 * FEW].itertuples():
+        verdict = "steadier" if row.ratio_high < 1 else "less steady" if row.ratio_low > 1 else "no clear difference"
+        bounds = f" ({interval(row.ratio_low, row.ratio_high)}: {verdict})" if row.ratio_high < 1e3 else ""
+        size = f"has {number(row.ratio)} times the spread{bounds}" if row.ratio else "no longer moves"
+        where = f"{count(row.items, 'item')} and {count(row.days, 'day')}"
+        sentences.append(f"With {_phrase(row.option)}, on the same {where}, {names.one(row)} {size}.")
     return sentences
+
+
+def rounding(ratios: pd.DataFrame) -> list[str]:
+    """What higher precision gains, from the margins in `precision_ratios`, which see more than the scores."""
+    rows, names = ratios[ratios["response"].isin(["margin", "log_odds"])].dropna(subset="high"), Names(ratios["model"])
+    return [
+        f"The date moves the margins of {names.one(row)} {number(row.ratio)} times as far in {row.dtype} as in "
+        f"{row.against} ({count(row.items, 'item')}; {interval(row.low, row.high)})."
+        + f" So {row.against} removes about {1 - 1 / max(row.ratio, 1):.0%} of that movement."
+        * (row.low > 1)
+        for row in rows[:FEW].itertuples()
+    ]
 
 
 def costs(options: pd.DataFrame) -> list[str]:
     """The changes in score that are more than chance, and the study lines for the options that were not run."""
-    run = options[options["kind"].isin(["channel", "shots"])]
-    clear = run[(run["change_low"] > 0) | (run["change_high"] < 0)].sort_values("change", key=abs, ascending=False)
-    sentences = [
-        f"With {_phrase(row['option'])}, {row['model']} scores {abs(row['change']):.2f} points "
-        f"{'higher' if row['change'] > 0 else 'lower'} on {row['task']} {_interval(row)}."
-        for row in clear.head(5).to_dict("records")
-    ]
-    if len(run):
-        sentences.append(
-            f"The score clearly changes in {len(clear)} of {count(len(run), 'comparison')}. "
-            "These intervals are not adjusted for their number."
-        )
-    tried = set(options["option"])
-    lacking = (NO_DATE, "date after the question", "date tool on offer")
-    if names := [option for option in lacking if option not in tried]:
+    tried, names = with_holm(options).dropna(subset="p"), Names(options["model"])
+    clear = tried[tried["p_adjusted"] <= 0.05].sort_values("change", key=abs, ascending=False)
+    told = f"After Holm's correction, the score clearly changes in {len(clear) or 'none'} of {len(tried)} comparisons."
+    sentences = [told] * (len(tried) > 1)
+    sentences += [_change(row, names) for row in (clear[:5] if len(tried) > 1 else tried).itertuples()]
+    # `watch` sends no date, and refuses `date_via`.
+    if not options["kind"].eq("channel").any() and not options["option"].eq(PROVIDER).any():
         line = "factors: {date_via: [auto, none, user, tool_result, tool]}"
-        sentences.append(f"To compare {listing(map(_phrase, names))}, add `{line}`.")
-    if not (options["kind"] == "shots").any():
-        sentences.append("To see whether examples steady the score, add `factors: {shots: [0, 5]}`.")
+        sentences.append(f"To compare no date and other channels, run a study with `{line}`.")
+    if not options["kind"].eq("shots").any():
+        sentences.append("To see whether examples steady the score, run a study with `factors: {shots: [0, 5]}`.")
     return sentences
 
 
 def knowing_the_date(useful: pd.DataFrame, options: pd.DataFrame) -> list[str]:
-    sentences = []
+    sentences, names = [], Names([*options["model"], *useful["model"]])
     for model, own in useful.groupby("model", sort=False):
         scores = listing((f"{row.useful:.0f}% with {_phrase(row.option)}" for row in own.itertuples()), 8)
-        sentence = f"On questions that need today's date, {model} gets {scores}"
+        sentence = f"On questions that need today's date, {names.model(model)} gets {scores}"
         sentence += f"; guessing gets {own['chance'].iloc[0]:.0f}%." if own["chance"].notna().all() else "."
         sentences.append(sentence + " No channel clearly helps it." * (not own["helps"].any()))
     for model, own in options.dropna(subset="tool_called").query("kind != 'derived'").groupby("model", sort=False):
-        sentence = f"{model} calls the date tool on {own['tool_called'].mean():.0f}% of benchmark questions"
+        sentence = (
+            f"{names.model(model)} calls the date tool on {own['tool_called'].mean():.0f}% of benchmark questions"
+        )
         needed = useful.loc[useful["model"] == model, "tool_called"].dropna()
         sentences.append(sentence + (f" and on {needed.iloc[0]:.0f}% of those that need it." if len(needed) else "."))
-    if useful.empty:
-        sentences.append("To see what each option costs in usefulness, add `- calendar` under `tasks:`.")
-    return sentences
+    return sentences + ["To see what each option costs in usefulness, add `- calendar` under `tasks:`."] * useful.empty
 
 
-def advice(choices: pd.DataFrame) -> list[str]:
-    """A few sentences, for the report's first page."""
-    if choices.empty:
-        return [
-            "This run has no dated prompts to compare. `datedrift audit MODEL` says whether a template adds a date."
-        ]
-    sentences = []
-    if len(remove := choices[choices["action"] == "remove"]):
-        loss = remove["loss"].max()
-        doubt = f", though this run cannot rule out a loss of up to {loss:.2f} points" * bool(loss > 0)
-        sentences.append(
-            f"Evaluate {listing(remove['model'], 3)} with no date: no score was measurably lower without it{doubt}."
-        )
-    pins = choices[choices["action"] == "pin"]
-    for own_date, pin in pins.groupby(pins["reference"] == "date in the template"):
-        models = listing(pin["model"], 3)
-        reasons = ["removing it lowered a score"] * bool(pin["hurt"].any())
-        reasons += ["removing it was not tested on every task"] * (not pin["tested"].all())
-        lead = "The chat template of {} adds a date, so" if own_date else "If the prompt of {} has a date,"
-        sentences.append(f"{lead.format(models)} pin it and report it: {' or '.join(reasons)}.")
-    if len(hosted := choices[choices["action"] == "report"]):
-        sentences.append(unpinnable(listing(hosted["model"], 3)))
-    return sentences
-
-
-def unpinnable(models: str) -> str:
-    return (
-        f"The prompt of {models} is its provider's, so its date cannot be pinned: report the days on which you ran, "
-        "and compare models on the same day."
-    )
-
-
-def steps(choices: pd.DataFrame, options: pd.DataFrame, run: "Run") -> list[str]:
-    """For each model, the evidence, the command, and the channel for a product that has to know the date."""
-    sentences = []
-    for choice in choices[choices["action"] != "report"].to_dict("records"):
-        model = choice["model"]
-        undated = options[(options["model"] == model) & (options["option"] == NO_DATE)].dropna(subset="change_low")
-        parts = [f"{model}:"]
-        if len(undated):
-            worst = undated.sort_values("change_high" if choice["hurt"] else "change_low").iloc[0]
-            change = f"{worst['change']:+z.2f} points {_interval(worst)}"
-            parts.append(f"Removing the date changes its score on {worst['task']} by {change}.")
-        if choice["action"] == "pin":
-            parts.append(f"Of the measured days, {choice['date']} is the most typical.")
-        command = f"`{pin_command(choice, run)}`"
-        if choice["reference"] in ("date in the template", "date as logged"):
-            parts.append(f"Run {command} and evaluate with that template.")
-        else:
-            fix = "leave that line out" if choice["action"] == "remove" else "keep that line at one date"
-            parts.append(f"The study itself added the date, so {fix}. If a template adds one too, run {command}.")
-        if choice["channel"]:
-            parts.append(f"Where a product must know the date, use {_phrase(choice['channel'])}.")
-        sentences.append(" ".join(parts))
-    return sentences
-
-
-def pin_command(choice: dict[str, str], run: "Run") -> str:
-    """The command that carries out one row of the recommendation, on the template that the study used."""
-    known = run.models[run.models["model"] == choice["model"]].dropna(subset="id")
-    source = known["id"].iloc[0] if len(known) else choice["model"]
-    entries = (entry for study in run.studies for entry in study.get("models", ()) if isinstance(entry, dict))
-    entry = next((e for e in entries if e.get("id") == source and e.get("name") in (None, choice["model"])), {})
-    words = ["datedrift", "pin", entry.get("chat_template") or source]
-    words += ["--remove"] if choice["action"] == "remove" else ["--date", choice["date"]]
-    if entry.get("revision") and not entry.get("chat_template"):
-        words += ["--revision", entry["revision"]]
-    for name, value in entry.get("template_variables", {}).items():
-        words += ["--var", f"{name}:={json.dumps(value)}"]
-    return f"{shlex.join(words)} > pinned.jinja"
+def _change(row: Any, names: Names) -> str:
+    size = f"{number(abs(row.change))} points {'higher' if row.change > 0 else 'lower'}" if row.change else "the same"
+    text = f"With {_phrase(row.option)}, {names.one(row)} scores {size} "
+    text += f"({count(row.items, 'item')}; {interval(row.change_low, row.change_high)})"
+    noun = "days" if row.settings == row.days else "settings"
+    wins = f": higher on {row.wins:,.0f} and lower on {row.losses:,.0f} of {row.settings:,.0f} {noun}"
+    return f"{text}{wins if row.settings > 1 and row.wins + row.losses else ''}."
 
 
 def _phrase(option: str) -> str:
-    return f"the {option}" if option.startswith("date") else f"a {option}" if option == PINNED else option
-
-
-def _interval(row: pd.Series | dict[str, float]) -> str:
-    return f"(95% interval {row['change_low']:+z.2f} to {row['change_high']:+z.2f})"
+    return f"a {option}" if option == PINNED else f"the {option}" if option != NO_DATE and "date" in option else option

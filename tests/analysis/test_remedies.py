@@ -3,16 +3,19 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from rank_cases import with_calendar
+from rank_cases import as_run, with_calendar
 from simulate import simulate_cells
 
+import datedrift_core as dd
+from datedrift_core.analysis.headline import date_sds
+from datedrift_core.analysis.remedies.advice import recommend
 from datedrift_core.analysis.remedies.charts import trade_offs
-from datedrift_core.analysis.remedies.options import compare_options, recommend, usefulness
+from datedrift_core.analysis.remedies.options import compare_options, usefulness
 from datedrift_core.analysis.remedies.text import advice, stability
 
 
-def choose(cells):
-    return recommend(cells, compare_options(cells), usefulness(cells))
+def choose(cells, **settings):
+    return recommend(cells, compare_options(cells), usefulness(cells), **settings)
 
 
 def test_options_match_plain_daily_means():
@@ -23,9 +26,10 @@ def test_options_match_plain_daily_means():
     own = daily["auto", 0]
     assert set(options["task"]) == {"quiz"}
     for option, arm in {**arms, "no date": ("none", 0)}.items():
-        expected = [daily[arm].mean(), daily[arm].mean() - own.mean(), daily[arm].std(), daily[arm].std() / own.std()]
-        assert options.loc[option, ["score", "change", "sd", "ratio"]].tolist() == pytest.approx(expected, abs=1e-6)
-    assert options.loc[["pinned date", "mean of 4 dates"], "sd"].tolist() == pytest.approx([0, own.std() / 2])
+        expected = [daily[arm].mean(), daily[arm].mean() - own.mean(), daily[arm].std() / own.std()]
+        assert options.loc[option, ["score", "change", "ratio"]].tolist() == pytest.approx(expected, abs=1e-6)
+    [sd] = date_sds(cells)["sd"]
+    assert options["sd"][:3].to_dict() == {"date in the template": sd, "pinned date": 0, "mean of 4 dates": sd / 2}
 
 
 def test_a_pinned_date_is_graded_on_the_other_days():
@@ -39,14 +43,44 @@ def test_a_pinned_date_is_graded_on_the_other_days():
     assert useful["helps"].to_dict() == {"date in the template": True, "pinned date": False, "no date": False}
 
 
-def test_the_date_is_removed_unless_that_hurts():
-    cells = simulate_cells(date_via=["auto", "none"], items=200)
-    cells.loc[(cells["model"] == "beta") & (cells["date_via"] == "none"), "score"] = 0.0
+def test_the_date_is_removed_only_where_a_loss_is_ruled_out():
+    cells = simulate_cells(["same", "worse"], date_via=["auto", "none"], items=600, days=2).assign(channel="template")
+    lost = 10 * ((cells["model"] == "worse") & (cells["date_via"] == "none"))
+    cells["score"] = 1.0 * (cells["item"].cat.codes >= 20 + lost)
     assert choose(cells)["action"].tolist() == ["remove", "pin"]
+    assert choose(cells, tolerance=5)["action"].tolist() == ["remove", "remove"]
+    assert choose(cells[cells["item"].cat.codes < 40])["action"].tolist() == ["pin", "pin"]
+
+
+def test_the_example_pins_the_one_template_that_has_a_date():
+    found = dd.remedies(dd.load_run("outputs/example/granite", "outputs/example/controls"))
+    granite = "ibm-granite/granite-3.1-1b-a400m-instruct"
+    actions = found.advice.set_index("model")["action"].to_dict()
+    assert actions == {granite: "pin", "HuggingFaceTB/SmolLM2-135M-Instruct": "none"}
+    assert f"`datedrift pin {granite} --date {found.advice['date'][0]} --out " in found.text
+    assert list(found.fixes) == [granite]
+    assert "lower on 12 of 12 days" in found.evidence_text
+
+
+def test_higher_precision_is_a_remedy(tmp_path):
+    arms = {"bfloat16": 0.5, "float32": 0.05}
+    cells = pd.concat(simulate_cells(["alpha"], items=200, date_sd=sd).assign(dtype=name) for name, sd in arms.items())
+    found = dd.remedies(as_run(cells, tmp_path))
+    daily = cells.pivot_table("score", "date", "dtype").std()
+    assert found.table.set_index("option")["ratio"]["float32"] == pytest.approx(daily["float32"] / daily["bfloat16"])
+    assert "With float32" in found.stability_text
+    assert "as far in bfloat16 as in float32" in found.stability_text
+
+
+def test_the_spread_of_imported_logs_is_not_credited_to_pinning(tmp_path):
+    found = dd.remedies(as_run(simulate_cells(["alpha"])[["model", "task", "item", "date", "score"]], tmp_path))
+    assert np.isnan(found.table.set_index("option")["sd"]["pinned date"])
+    assert "is not known" in found.stability_text
+    assert found.chart.title.text == ["The options compared"]
 
 
 def test_all_models_are_pinned_to_one_typical_day():
-    cells = simulate_cells(days=3)
+    cells = simulate_cells(days=3).assign(channel="template")
     right = cells["item"].cat.codes < np.array([10, 50, 31])[cells["date"].cat.codes]
     assert (
         choose(cells.assign(score=right * 1.0))[["action", "date"]].to_numpy().tolist() == [["pin", "2024-12-31"]] * 2
@@ -70,27 +104,12 @@ def test_a_steady_tool_is_recommended_only_if_it_is_as_useful(knows, channel):
     assert choose(cells)["channel"].tolist() == [channel]
 
 
-def test_the_advice_to_remove_the_date_says_what_loss_is_not_ruled_out():
-    cells = simulate_cells(["alpha"], items=20, days=3, date_via=["auto", "none"])
-    low = compare_options(cells).set_index("option").loc["no date", "change_low"]
-    assert f"cannot rule out a loss of up to {-low:.2f} points" in advice(choose(cells))[0]
-
-
 def test_an_unfinished_option_is_set_beside_the_same_days_of_the_reference():
     cells = simulate_cells(["alpha"], items=10, days=3, date_via=["auto", "user"])
     last = cells["date"].cat.codes == 2
     cells = cells.assign(score=1.0 * (cells["item"].cat.codes < 4 + last))[~last | (cells["date_via"] == "auto")]
-    assert stability(compare_options(cells))[1] == (
-        "With the date after the question it is 0.00 points. "
-        "That is on only 2 days and 10 items, where the date in the system prompt gives 0.00."
-    )
-
-
-@pytest.mark.parametrize(
-    ("channel", "opening"), [("template", "The chat template of alpha adds"), ("system", "If the")]
-)
-def test_the_advice_is_definite_where_the_template_adds_the_date(channel, opening):
-    assert advice(choose(simulate_cells(["alpha"], items=10, days=2).assign(channel=channel)))[0].startswith(opening)
+    row = compare_options(cells).iloc[-1]
+    assert list(row[["option", "days", "change", "reference_sd"]]) == ["date after the question", 2, 0, 0]
 
 
 def test_pinning_is_not_offered_for_a_providers_date():
@@ -98,6 +117,7 @@ def test_pinning_is_not_offered_for_a_providers_date():
     options, useful = compare_options(cells), usefulness(cells)
     assert "pinned date" not in {*options["option"], *useful["option"]}
     assert "cannot be pinned" in stability(options)[0]
+    assert "cannot be pinned" in advice(choose(cells))
     assert trade_offs(options, useful).title.text == ["The options compared"]
 
 

@@ -1,39 +1,22 @@
-"""Notebook 08 and its statistics. The notebook's cells run in this process, which is much faster than a kernel."""
-
 import csv
 import itertools
-import json
-import re
 
 import numpy as np
 import pandas as pd
 import pytest
-import vl_convert
-from rank_cases import CASES, translations
+from rank_cases import as_run, translations
 from simulate import simulate_cells
 
-from datedrift_core import load_run, load_study
-from datedrift_core.analysis.date_effect import daily
-from datedrift_core.analysis.date_effect.spread import date_spread
+from datedrift_core import compare_paper, load_study
+from datedrift_core.analysis.charts import theme
+from datedrift_core.analysis.date_effect.ranges import date_spread
+from datedrift_core.analysis.headline import date_sds
 from datedrift_core.analysis.paper import comparison as paper
-from datedrift_core.bundle import bundled
-from datedrift_core.report import notebook
-from datedrift_core.store import write_run
+from datedrift_core.analysis.scores import daily_scores
+from datedrift_core.analysis.selection import dated_cells
 
 LLAMA = "meta-llama/Llama-3.1-8B-Instruct"
 NO_IDS = pd.DataFrame({"model": [LLAMA, "beta"], "id": None})
-QUICK = ("one day", "two days", "no flips", "imported without dates")
-
-
-def outputs_of(cells, tmp_path, monkeypatch):
-    write_run(tmp_path / "run", cells, name="case")
-    outputs, names = [], {}
-    monkeypatch.setattr(notebook, "_emit", lambda bundle, **content: outputs.append(bundle | content))
-    for cell in json.loads((bundled("notebooks") / "08_paper.ipynb").read_text())["cells"]:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), names)
-            names["runs"] = [tmp_path / "run"]
-    return outputs, "\n".join(sentence for output in outputs for sentence in output.get("sentences", ()))
 
 
 def test_the_shipped_figures_are_the_published_ones(data_dir):
@@ -60,7 +43,7 @@ def test_a_model_is_the_papers_by_its_id_and_not_by_its_name():
 
 def test_a_range_keeps_its_own_counts_and_gets_the_right_published_figures():
     cells = simulate_cells(models=[LLAMA, "beta"], tasks=["gpqa_diamond", "mmlu:anatomy"], items=30, days=5)
-    rows = paper.beside_ranges(date_spread(daily.daily_scores(daily.dated_cells(cells))), NO_IDS)
+    rows = paper.beside_ranges(date_spread(daily_scores(dated_cells(cells))), NO_IDS)
     rows = rows.set_index(["model", "task"])
     by_day = 100 * cells.query("model == @LLAMA and task == 'gpqa_diamond'").groupby("date")["score"].mean()
     assert list(rows.loc[LLAMA, "gpqa_diamond"].iloc[1:]) == pytest.approx(
@@ -83,7 +66,7 @@ def test_the_forecast_for_fewer_items_is_the_mean_over_all_subsets_and_no_model_
         simulate_cells(models=[name], items=8, days=days, date_sd=0.5) for name, days in (("a", 9), ("b", 3))
     )
     cells = pd.concat([long, short], ignore_index=True)
-    rows = paper.forecast(daily.dated_cells(cells), [4, 32]).set_index(["model", "items"])
+    rows = paper.forecast(dated_cells(cells), [4, 32]).set_index(["model", "items"])
     grid = 100 * long.pivot_table("score", "item", "date").to_numpy()
     exact = np.mean([np.ptp(grid[list(subset)].mean(axis=0)) for subset in itertools.combinations(range(8), 4)])
     assert rows.loc[("a", 4), "range"] == pytest.approx(exact, rel=0.03)
@@ -96,8 +79,8 @@ def test_the_forecast_for_fewer_items_is_the_mean_over_all_subsets_and_no_model_
 
 def test_a_larger_study_falls_within_the_forecasts_limits():
     whole = simulate_cells(models=["a"], items=1200, days=40, date_sd=0.15)
-    rows = paper.forecast(daily.dated_cells(whole[whole["item"].cat.codes < 150]), [1200]).set_index("items")
-    truth = paper.forecast(daily.dated_cells(whole), [])["range"].item()
+    rows = paper.forecast(dated_cells(whole[whole["item"].cat.codes < 150]), [1200]).set_index("items")
+    truth = paper.forecast(dated_cells(whole), [])["range"].item()
     assert rows.loc[1200, "if_churn"] < truth < rows.loc[1200, "if_shift"]
     assert (set(rows["days"]), rows["extrapolated"].all()) == ({366}, True)
 
@@ -109,49 +92,26 @@ def test_a_screened_year_beside_a_crossed_block_keeps_its_days_and_says_so():
     year.loc[inferred, ["confidence", "log_odds", "letter_mass"]] = np.nan
     block = simulate_cells(models=["b"], tasks=["mmlu"], items=10, days=3, date_sd=0.5, wording=["none", "x"])
     cells = pd.concat([year, block], ignore_index=True)
-    series, no_signatures = daily.dated_cells(cells), pd.DataFrame(columns=["model", "task", "signature"])
+    series, no_signatures = dated_cells(cells), pd.DataFrame(columns=["model", "task", "signature"])
     ways = paper.differences(series, no_signatures, NO_IDS)["differs_from_the_paper"]
     assert ["screened" in way for way in ways] == [True, False]
     assert set(paper.forecast(series, [20]).query("model == 'a'")["measured_days"]) == {40}
     cv = paper.beside_cv(cells, series).set_index(["model", "factor"])
     by_day = year.groupby("date")["score"].mean()
-    assert cv.loc[("a", "date"), "accuracy_cv"] == pytest.approx(100 * by_day.std() / by_day.mean())
+    assert cv.loc[("a", "date"), "accuracy_cv"] == pytest.approx(date_sds(year)["sd"][0] / by_day.mean())
     assert np.isnan(cv.loc[("a", "date"), "ece_cv"])  # the pilot days alone have one
 
 
-def test_the_page_keeps_the_two_sources_apart(tmp_path, monkeypatch):
-    choice = simulate_cells(models=[LLAMA, "beta"], tasks=["mmlu", "quiz"], items=90, days=8, date_sd=0.4)
-    cells = pd.concat([choice, translations().assign(task="wmt17_en_de")], ignore_index=True)
-    outputs, text = outputs_of(cells, tmp_path, monkeypatch)
-    assert f"The paper reports 1.38 to 3.51 points for its nine models over 366 days, with 2.11 for {LLAMA}." in text
-    assert "It lacks quiz." in text
-    assert all(sentence.startswith("The paper") for sentence in re.split(r"\. |\n", text) if "1.38 to" in sentence)
-    assert not any(output.get("headline") for output in outputs)
-    charts = [output[notebook.VEGA_LITE] for output in outputs if notebook.VEGA_LITE in output]
-    assert len(charts) == 2
-    for chart in charts:
+def test_the_two_sources_are_kept_apart(tmp_path):
+    choice = simulate_cells(models=[LLAMA], tasks=["mmlu", "quiz"], items=90, days=8, date_sd=0.4)
+    found = compare_paper(as_run(pd.concat([choice, translations().assign(task="wmt17_en_de")]), tmp_path))
+    assert found.text.endswith(
+        "The paper reports 1.38 to 3.51 for its nine models over 366 days, and 2.11 for this one."
+    )
+    for chart in map(theme.to_spec, (found.chart, found.forecast([50]).chart)):
         assert "not measured here" in " ".join(chart["title"]["subtitle"])
         rows = pd.DataFrame(next(iter(chart["datasets"].values())))
-        assert ((rows["source"] == "paper") == rows["model"].isna()).all()
-        assert "<svg" in vl_convert.vegalite_to_svg(chart)
-    run = load_run(tmp_path / "run")
-    found = paper.differences(daily.dated_cells(run.cells), run.signatures, run.models).set_index(["model", "task"])
-    assert found.loc[(LLAMA, "mmlu"), "differs_from_the_paper"].startswith("8 of 366 days; imported")
-    assert "not the WMT16 test set" in found.loc[("beta", "wmt17_en_de"), "differs_from_the_paper"]
-
-
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize(
-    ("case", "task"),
-    [
-        pytest.param(case, task, marks=[pytest.mark.slow] * (case not in QUICK or task == "quiz"))
-        for case in CASES
-        for task in ("quiz", "mmlu")
-    ],
-)
-def test_any_run_gets_an_answer(case, task, tmp_path, monkeypatch):
-    cells = CASES[case]()
-    _, text = outputs_of(cells.assign(task=cells["task"].astype(str).replace("quiz", task)), tmp_path, monkeypatch)
-    shared = task == "mmlu" and "quiz" in set(cells["task"])
-    assert ("the paper has these tasks too: mmlu" if shared else "The paper has none of this run's tasks") in text
-    assert not re.search(r"\b(nan|inf|None)\b", text)
+        assert (rows["paper_model"].notna() == rows["model"].isna()).all()
+    ways = found.differences.set_index(["model", "task"])["differs_from_the_paper"]
+    assert ways[LLAMA, "mmlu"].startswith("8 of 366 days; imported")
+    assert "not the WMT16 test set" in ways["beta", "wmt17_en_de"]

@@ -2,16 +2,14 @@
 
 import itertools
 
-import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 import vl_convert
+from rank_cases import run_notebook
 
 from datedrift_core import load_run
 from datedrift_core.analysis.provider import drift as provider
-from datedrift_core.bundle import bundled
-from datedrift_core.report import notebook
 from datedrift_core.store import write_run
 
 
@@ -74,8 +72,8 @@ def test_noise_alone_is_estimated_from_the_repeated_items(tmp_path):
 
 
 RUNS = {
-    "drift": (lambda: week(drift=0.3), ["That is more than noise", "changed on 2025-12-07"]),
-    "noise": (week, ["Noise could explain that"]),
+    "drift": (lambda: week(drift=0.3), ["Answers drift by more than noise", "changed on 2025-12-07"]),
+    "noise": (week, ["No drift shows"]),
     "two days": (lambda: week(days=2, drift=1), ["too few days", 'marked "fp_a"']),
     "one day": (lambda: week(days=1), ["needs a second day"]),
     "no repeats": (lambda: week(repeats=1).assign(fingerprint=None), ["No item was asked twice", "no fingerprint"]),
@@ -86,20 +84,11 @@ RUNS = {
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", RUNS)
-def test_any_run_gets_a_sensible_page(name, tmp_path, monkeypatch):
+def test_any_run_gets_a_sensible_page(name, tmp_path):
     make, expected = RUNS[name]
-    bundles, names = [], {"runs": [write_run(tmp_path, make(), name="simulated")]}
-    monkeypatch.setattr(notebook, "display", lambda bundle, **_: bundles.append(bundle))
-    for cell in nbformat.read(bundled("notebooks") / "07_provider.ipynb", 4).cells:
-        if cell.cell_type == "code" and "parameters" not in cell.metadata.get("tags", []):
-            exec(cell.source, names)
-    text = "\n".join(bundle["text/plain"] for bundle in bundles)
+    text, charts = run_notebook("07_provider", write_run(tmp_path, make(), name="simulated"))
     assert all(words in text for words in expected), text
-    if name == "not hosted":
-        assert len(bundles) == 1
     if name == "drift":
-        charts = [
-            vl_convert.vegalite_to_svg(each[notebook.VEGA_LITE]) for each in bundles if notebook.VEGA_LITE in each
-        ]
-        assert "points from the mean" in charts[0]
-        assert "in 1 of 1 series" in charts[1]
+        drawn = "".join(map(vl_convert.vegalite_to_svg, charts))
+        assert "points from the mean" in drawn
+        assert "in 1 of 1 series" in drawn

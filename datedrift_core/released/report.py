@@ -26,7 +26,7 @@ MOVED: dict[str, str] = {
     "commands.watch": "cli.watch",
     "report:Published": "report.publishing:Published",
     "report:publish": "released.report:publish",
-    "report.findings.summary": "released.report analysis.summary",
+    "report.findings.summary": "released.report",
     "report.notebook": "released.report",
     "stats": "",
 }

@@ -30,7 +30,6 @@ dependencies:
   - markdown-it-py
   - pygments
   - psutil
-  - zstandard
   - ipykernel
   - jupyterlab
   - bubblewrap  # Linux only: the Makefile drops this line elsewhere

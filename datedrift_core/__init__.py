@@ -21,7 +21,7 @@ from datedrift_core import moved  # noqa: F401  (it serves the names of earlier 
 # Imported on first use, so that the command starts at once and an audit loads no numerical library.
 _HOMES = {
     "InputError": "errors",
-    "audit": "cli.audit",
+    "audit": "auditing",
     "pin": "prompts",
     "Task": "tasks",
     "Factor": "study",

@@ -56,6 +56,9 @@ CONTEXT = ("kind", "subject", "channel")
 #: The task whose questions ask for today's date.
 CALENDAR_TASK = "calendar"
 
+#: The one reason for leaving an item out that says nothing of its depending on the date.
+EXCLUDED_BY_STUDY = "excluded by the study"
+
 
 def own_factors(cells: Any) -> list[str]:
     """The columns of a run's cells that are factors of the user's own. They behave like `SAMPLED_FACTORS`."""

@@ -8,7 +8,7 @@ from datedrift_core.cli.study_flags import add_study_flags, read_study
 from datedrift_core.store.load import load_status
 from datedrift_core.store.manifest import read_manifest, read_plan
 from datedrift_core.store.shards import Shard
-from datedrift_core.sweep.estimate import estimate, summary
+from datedrift_core.sweep.estimate import estimate, summary, table
 from datedrift_core.sweep.runner import run_folder, sweep
 
 _MOST_READ_BACK = 1_000_000  # cells; reading more would take more memory than sweeping them
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     study = read_study(args)
     if args.dry_run:
         sizes = estimate(study, run_folder(study, args.out))
-        print(sizes.to_string(index=False), summary(sizes), sep="\n")
+        print(table(sizes), summary(sizes), sep="\n")
     elif shard:
         folder = sweep(study, run_folder(study, args.out), shard)
         print(f"{shard.folder(folder)} is finished. `datedrift status {folder}` counts all {shard.of} shards.")

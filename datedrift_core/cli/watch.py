@@ -10,7 +10,7 @@ from datedrift_core.errors import InputError, log
 from datedrift_core.store import load_run
 from datedrift_core.store.writer import LockedError
 from datedrift_core.study import load_study
-from datedrift_core.sweep.watch import watch
+from datedrift_core.sweep.runner import sweep
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
         log.info("The study's `dates` are not used: `watch` adds today.")
     folder = args.out.expanduser() if args.out else _home(args.study) / "outputs" / study.name
     try:
-        watch(study, folder)
+        sweep(study, folder)
     except LockedError:
         log.info(f"Another process is writing to {folder}, so this call asks nothing.")
         return 0

@@ -5,10 +5,12 @@ from dataclasses import replace
 from datetime import date, datetime
 from functools import cached_property
 
+from jinja2 import Undefined
+
 from datedrift_core.dates import format_date
 from datedrift_core.errors import InputError, suggest
 from datedrift_core.prompts.dialect import PLAIN_TEXT, QUESTION, RESULT, SYSTEM, Conversation, Dialect
-from datedrift_core.prompts.frame import Frame, Layout, TemplateFrame
+from datedrift_core.prompts.frame import Frame, Layout, TemplateFrame, system_text
 from datedrift_core.prompts.placebo import Placebo
 from datedrift_core.prompts.source_edits import Edit
 from datedrift_core.prompts.spelling import constant_pattern, respell
@@ -29,10 +31,15 @@ class Composer:
         date_line: str = "Current date: {date}.",
         wordings: Sequence[str] = ("",),
         metadata: Sequence[str] = ("",),
+        as_harness: bool = False,
     ) -> None:
+        """`as_harness` leaves a template's thinking as it is by default, as lm-evaluation-harness does."""
         if date_line.count("{date}") != 1:
             raise InputError(f'date_line "{date_line}" must hold {{date}} once, as in "Current date: {{date}}."')
-        self._dialect = Dialect(template or PLAIN_TEXT)
+        if template and as_harness:
+            unset = dict.fromkeys(("enable_thinking", "thinking"), Undefined())
+            template = replace(template, variables={**unset, **template.variables})
+        self._dialect, self._as_harness = Dialect(template or PLAIN_TEXT), as_harness
         self._count_tokens, self._date_line = count_tokens, date_line
         self._splices: dict[tuple[object, ...], dict[int, bool]] = {}
         systems = {SYSTEM if wording or line else None for wording in wordings or [""] for line in metadata or [""]}
@@ -47,7 +54,9 @@ class Composer:
         wording: str = "",
         metadata: str = "",
         placebo: bool = False,
+        gap: str = "\n",
     ) -> Frame:
+        """`gap` stands before the wording, if anything else does."""
         if date_via not in ("auto", *CHANNELS):
             raise InputError(f'date_via "{date_via}" is not a channel. {suggest(date_via, ("auto", *CHANNELS))}')
         channel = date_via
@@ -56,7 +65,7 @@ class Composer:
         now = datetime(day.year, day.month, day.day)
         line = "" if channel in ("template", "none") else self._line(now, date_format, placebo)
         chat = Conversation(
-            self._system(line if channel == "system" else "", metadata, wording),
+            self._system(line if channel == "system" else "", metadata, wording, gap),
             offers_tool=channel == "tool",
             result_before=line if channel == "tool_result" else None,
         )
@@ -69,6 +78,7 @@ class Composer:
             self._layout(replace(chat, result_after=line), now, own) if channel == "tool" else None,
             f"\n\n{line}" if channel == "user" else "",
             self._splices.setdefault((channel, wording, metadata), {}),
+            self._as_harness,
         )
 
     def _find(self, chat: Conversation, now: datetime) -> tuple[str, list[Statement]]:
@@ -97,12 +107,11 @@ class Composer:
         line = head + value + tail
         return self._placebo.line(line, [(len(head), len(head + value))]) if placebo else line
 
-    def _system(self, line: str, metadata: str, wording: str) -> str | None:
+    def _system(self, line: str, metadata: str, wording: str, gap: str) -> str | None:
         if self._own_date and not (line or metadata or wording):
             return None
         # A template that dates its own prompts keeps its default instructions until a wording replaces them.
-        instructions = wording or (self._default_system if self._own_date else "")
-        return "\n".join(part for part in (line, metadata, instructions) if part)
+        return system_text(line, metadata, wording or (self._default_system if self._own_date else ""), gap)
 
     @cached_property
     def _default_system(self) -> str:

@@ -15,6 +15,10 @@ Turns = tuple[tuple[str, str], ...]
 _CALL = re.compile(rf"{TOOL_NAME}(?:\s*(?:[\"'(\[{{<>]|$)|\n|\s*commentary|call\d)")
 
 
+def system_text(date_line: str, metadata: str, instructions: str, gap: str) -> str:
+    return gap.join(filter(None, ("\n".join(filter(None, (date_line, metadata))), instructions)))
+
+
 @dataclass(frozen=True)
 class Layout:
     """A conversation, and the changes to the template's own text that it needs, as (old, new) in order."""
@@ -48,6 +52,7 @@ class TemplateFrame:
     _after_question: str
     #: Whether splicing gave what a real rendering gives, by question. The frames of all days share it.
     _splices: dict[int, bool]
+    _as_harness: bool = False
     _halves: dict[tuple[Turns, bool], list[str]] = field(default_factory=dict)
 
     def render(
@@ -57,7 +62,10 @@ class TemplateFrame:
         if layout is None:
             raise ValueError(f"no tool is offered on the channel {self.channel}")
         shots = tuple((asked, answered) for asked, answered in turns)
-        text = self._splice(layout, shots, question, tool_called) + layout.thought_end
+        text = self._splice(layout, shots, question, tool_called)
+        if self._as_harness and not prefill:
+            return text
+        text += layout.thought_end
         if prefill:
             return text + layout.answer_start + prefill
         # A model that is made to start its answer can no longer call the tool.

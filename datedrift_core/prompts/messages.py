@@ -1,4 +1,4 @@
-"""Prompts for a server that takes chat messages and applies its own template."""
+"""Prompts for a server or a function that takes chat messages."""
 
 import json
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from datetime import date
 from datedrift_core.dates import format_date
 from datedrift_core.errors import InputError
 from datedrift_core.prompts.dialect import say
+from datedrift_core.prompts.frame import system_text
 
 #: The channel of a watched model: datedrift sends no date, and the provider adds the real one or does not.
 PROVIDER = "provider"
@@ -20,6 +21,7 @@ class ChatFrame:
     channel: str
     system: str
     after_question: str
+    wants_letter: bool
 
     def render(
         self, turns: Sequence[tuple[str, str]], question: str, prefill: str = "", *, tool_called: bool = False
@@ -28,8 +30,8 @@ class ChatFrame:
         messages = [say("system", self.system)] if self.system else []
         for asked, answered in turns:
             messages += [say("user", asked), say("assistant", answered)]
-        messages.append(say("user", question + IN_PLACE_OF_PREFILL.get(prefill, "") + self.after_question))
-        return json.dumps(messages, ensure_ascii=False)
+        request = IN_PLACE_OF_PREFILL.get(prefill, "") if self.wants_letter else ""
+        return json.dumps([*messages, say("user", question + request + self.after_question)], ensure_ascii=False)
 
     def calls_tool(self, generated_text: str) -> bool:
         return False
@@ -39,6 +41,7 @@ class ChatFrame:
 class ChatComposer:
     model: str
     date_line: str | None  # None for a watched model
+    wants_letter: bool
 
     def frame(
         self,
@@ -49,6 +52,7 @@ class ChatComposer:
         wording: str = "",
         metadata: str = "",
         placebo: bool = False,
+        gap: str = "\n",
     ) -> ChatFrame:
         if placebo or date_via in ("tool", "tool_result"):
             raise InputError(
@@ -59,5 +63,5 @@ class ChatComposer:
         line = (self.date_line or "").replace(
             "{date}", format_date(day, "iso" if date_format == "auto" else date_format)
         )
-        system = "\n".join(filter(None, (line if channel == "system" else "", metadata, wording)))
-        return ChatFrame(channel, system, f"\n\n{line}" if channel == "user" else "")
+        system = system_text(line if channel == "system" else "", metadata, wording, gap)
+        return ChatFrame(channel, system, f"\n\n{line}" if channel == "user" else "", self.wants_letter)

@@ -15,7 +15,6 @@ from datedrift_core.columns import CONTEXT, IDENTITY, LOG_PROBS, RESULTS
 from datedrift_core.store.parts import FAILED, KEYS, SCHEMA, read_parts
 from datedrift_core.store.shards import run_parts
 
-#: A row's standing. A failed cell's is 0.
 INFERRED, MEASURED = 1, 2
 _CODED = {*KEYS, *IDENTITY, *CONTEXT, "prediction", "answer", "status", "device", "fingerprint"}
 
@@ -23,14 +22,14 @@ _CODED = {*KEYS, *IDENTITY, *CONTEXT, "prediction", "answer", "status", "device"
 def read_cells(folder: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, list[Path]]:
     """One row for each cell of the folder and its shards, with its keys, status and `measured`; and the damaged parts.
 
-    Of a cell's rows, that of the highest standing counts, and of those the last.
+    Of a cell's rows, that of the highest state counts, and of those the last.
     """
     while True:
         damaged: list[Path] = []
         cells = _read(run_parts(folder), list(dict.fromkeys([*KEYS, "status", "measured", *columns])), damaged)
         if all(part.exists() for part in damaged):
             break  # otherwise a sweep that is under way merged its parts while they were read
-    rows = best_rows(numbered(cells, KEYS), standing(cells))
+    rows = best_rows(numbered(cells, KEYS), cell_states(cells))
     return cells if len(rows) == len(cells) else take(cells, rows), damaged
 
 
@@ -89,7 +88,8 @@ def _coded(column: pa.ChunkedArray, levels: pa.Array) -> tuple[NDArray[np.intege
     return lookup[encoded.indices.fill_null(-1).to_numpy()], levels
 
 
-def standing(cells: pd.DataFrame) -> NDArray[np.int8]:
+def cell_states(cells: pd.DataFrame) -> NDArray[np.int8]:
+    """0 for a failed row, else `INFERRED` or `MEASURED`."""
     return np.asarray((cells["status"] != FAILED).to_numpy() * (cells["measured"].to_numpy() + np.int8(INFERRED)))
 
 

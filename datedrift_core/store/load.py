@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datedrift_core.columns import CONTEXT, FACTORS, IDENTITY, LOG_PROBS, RESULTS
+from datedrift_core.columns import CONTEXT, EXCLUDED_BY_STUDY, FACTORS, IDENTITY, LOG_PROBS, RESULTS
 from datedrift_core.errors import InputError
-from datedrift_core.store.cells import INFERRED, MEASURED, best_rows, joined, numbered, read_cells, standing, take
+from datedrift_core.store.cells import INFERRED, MEASURED, best_rows, cell_states, joined, numbered, read_cells, take
 from datedrift_core.store.manifest import MANIFEST, PlanTables, read_manifest, read_plan
 from datedrift_core.store.notes import NOTED_COLUMNS, notes_on
 from datedrift_core.store.parts import KEYS
@@ -63,7 +63,7 @@ def read_folder(path: Path, columns: Sequence[str] = COLUMNS) -> Folder:
         and not manifests[each].get("unplanned")
         and not planned.all()
     ]
-    superseded = int((~planned & (standing(stored) == MEASURED)).sum())
+    superseded = int((~planned & (cell_states(stored) == MEASURED)).sum())
     cells = stored if planned.all() else take(stored, np.flatnonzero(planned))
     return Folder(path, manifests, current, plan, cells, superseded, [*notes, *manifests[current].get("notes", [])])
 
@@ -115,13 +115,15 @@ def _load(given: Sequence[Location], columns: Sequence[str]) -> Run:
     for folder in folders:
         # An inferred cell is done only for a study that asks for screening.
         study = folder.manifest.get("study")
-        folder.cells["done"] = standing(folder.cells) >= (MEASURED if study and not study.get("screen") else INFERRED)
-        folder.cells["order_per_item"] = bool(study and study.get("order_per_item"))
+        folder.cells["done"] = cell_states(folder.cells) >= (
+            MEASURED if study and not study.get("screen") else INFERRED
+        )
+        folder.cells["order_per_item"] = bool((study or folder.manifest).get("order_per_item"))
         for name in own:  # a run that does not vary the factor has no such line in its prompts
             if (levels := folder.cells[name]).hasnans:
                 folder.cells[name] = levels.cat.set_categories(levels.cat.categories.union([""])).fillna("")
         if len(folders) > 1:
-            folder.cells["picked"] = folder.cells["inclusion"].notna() & (standing(folder.cells) == INFERRED).any()
+            folder.cells["picked"] = folder.cells["inclusion"].notna() & (cell_states(folder.cells) == INFERRED).any()
     stored = joined([folder.cells for folder in folders])
     if len(folders) > 1:
         stored = _once_for_each_device(stored)
@@ -136,6 +138,7 @@ def _load(given: Sequence[Location], columns: Sequence[str]) -> Run:
     ]
     items = pd.concat([folder.plan.items for folder in folders]).drop_duplicates(["task", "item"], ignore_index=True)
     studies = [folder.manifest["study"] for folder in folders if folder.manifest.get("study")]
+    excluded = _listed(folders, "excluded", ["task", "item", "reason"])
     names = list(dict.fromkeys(folder.manifest["name"] for folder in folders))
     return Run(
         # Several names come from one location only if it is a folder of runs.
@@ -147,7 +150,7 @@ def _load(given: Sequence[Location], columns: Sequence[str]) -> Run:
         models=_models(folders),
         signatures=_signatures(folders),
         progress=progress,
-        excluded=_listed(folders, "excluded", ["task", "item", "reason"]),
+        excluded=excluded.assign(time_dependent=excluded["reason"] != EXCLUDED_BY_STUDY),
         notes=list(dict.fromkeys(notes)),
         superseded=sum(folder.superseded for folder in folders),
     )
@@ -158,7 +161,7 @@ def _once_for_each_device(stored: pd.DataFrame) -> pd.DataFrame:
 
     Cells that screening picked give way too: without the inferred ones, they would be a sample of the least steady.
     """
-    ranks = pd.Series(standing(stored))
+    ranks = pd.Series(cell_states(stored))
     ranks += (ranks == MEASURED) & ~stored["picked"]
     best = (ranks == ranks.groupby(numbered(stored, _CELL)).transform("max")).to_numpy()
     rows = np.flatnonzero(best)[::-1]
@@ -229,7 +232,7 @@ def _progress(folders: list[Folder], stored: pd.DataFrame) -> pd.DataFrame:
     unplanned = _listed(folders, "unplanned", [*by, "cells"]).groupby(by, sort=False)["cells"].max()
     if len(unplanned := unplanned[~unplanned.index.isin(planned.index)]):
         planned = pd.concat([planned, unplanned])
-    states = stored[[*by, "done"]].assign(failed=standing(stored) < INFERRED)
+    states = stored[[*by, "done"]].assign(failed=cell_states(stored) < INFERRED)
     if len(folders) > 1:
         states = states.iloc[best_rows(numbered(stored, _CELL), stored["done"].to_numpy())]
     counts = pd.DataFrame(0, index=planned.index, columns=["done", "failed"])
@@ -241,7 +244,7 @@ def _progress(folders: list[Folder], stored: pd.DataFrame) -> pd.DataFrame:
 
 def _tidy(stored: pd.DataFrame, columns: Sequence[str], own: list[str], folders: list[Folder]) -> pd.DataFrame:
     """The finished cells, in order. This uses `stored` up."""
-    rows = np.flatnonzero(standing(stored) >= INFERRED)
+    rows = np.flatnonzero(cell_states(stored) >= INFERRED)
     columns = [name for name in columns if name != LOG_PROBS] + [name for name in stored if name.startswith("logprob_")]
     columns += ["order_per_item", *own]
     for name in stored.columns.difference(columns):

@@ -10,7 +10,9 @@ from datedrift_core.columns import CONTEXT, FACTORS, LOG_PROBS, RESULTS
 from datedrift_core.store.files import whole_file
 
 KEYS = ["setting_key", "item_key"]
-FAILED = "failed"  # the status of a cell that has no result; `output` holds the reason, and the next sweep tries again
+#: The status of a cell that has no result. `output` holds the reason, and the next sweep tries again. If only its
+#: scorer failed, `prediction` keeps the model's text, and `answer` says whether that was cut off.
+FAILED = "failed"
 
 _FACTOR_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
 _RESULT_TYPES = {

@@ -1,6 +1,8 @@
 """The study file, and the cells that it asks for."""
 
+from datedrift_core.study.factors import Factor
 from datedrift_core.study.file import load_study
+from datedrift_core.study.own import Model
 from datedrift_core.study.schema import Study
 
-__all__ = ["Study", "load_study"]
+__all__ = ["Factor", "Model", "Study", "load_study"]

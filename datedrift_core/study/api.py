@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, Field, field_validator
 
 from datedrift_core.errors import InputError
-from datedrift_core.study.section import Count, Section, whole_number
+from datedrift_core.study.section import Count, Fields, Section, whole_number
 
 OPENAI_URL, OPENAI_KEY = "https://api.openai.com/v1", "OPENAI_API_KEY"
 
@@ -43,10 +43,6 @@ def api_url(text: str) -> str:
     return f"{parts.scheme}://{parts.netloc.lower()}{path or '/v1'}"
 
 
-def is_openai(url: str) -> bool:
-    return url.startswith(OPENAI_URL.removesuffix("v1"))
-
-
 def is_served(model: dict[str, Any]) -> bool:
     located = any(value and _SPELLINGS.get(name, name) == "url" for name, value in model.items())
     return model.get("engine") in ("http", "openai") or (located and model.get("engine") in ("auto", None))
@@ -74,13 +70,6 @@ def respelled(model: dict[str, Any]) -> dict[str, Any]:
     return keys
 
 
-def _with_numbers(value: Any) -> Any:
-    """Study files keep decimals as text, which a server would refuse."""
-    if isinstance(value, dict):
-        return {name: _with_numbers(each) for name, each in value.items()}
-    return float(value) if isinstance(value, str) and re.fullmatch(r"-?\d*\.\d+", value) else value
-
-
 def _field_names(value: Any) -> Iterator[str]:
     """At any depth: a gateway takes its provider's key inside another field."""
     if isinstance(value, dict):
@@ -97,7 +86,7 @@ class Served(Section):
     api: Literal["auto", "raw", "chat"] = "auto"
     tokenizer: str | None = None
     api_key_env: str | None = None
-    request: dict[str, Any] = Field(default_factory=dict)
+    request: Fields = Field(default_factory=dict)
     top_logprobs: Whole = 20
     concurrency: Annotated[Count, Field(le=256)] = 4
     retries: Annotated[Whole, Field(le=100)] = 5
@@ -125,11 +114,15 @@ class Served(Section):
                 raise ValueError(f"datedrift sets `{name}` itself. See the model's `top_logprobs` and `decoding`.")
         if secret := next(filter(_SECRET.search, _field_names(fields)), None):
             raise ValueError(f"`{secret}` would be published with the run. {_FROM_ENVIRONMENT}")
-        return dict(_with_numbers(fields))
+        return fields
+
+    @property
+    def is_openai(self) -> bool:
+        return (self.url or "").startswith(OPENAI_URL.removesuffix("v1"))
 
     @property
     def key_variable(self) -> str | None:
-        return self.api_key_env or (OPENAI_KEY if is_openai(self.url or "") else None)
+        return self.api_key_env or (OPENAI_KEY if self.is_openai else None)
 
 
 class Watch(Section):

@@ -3,24 +3,21 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from datedrift_core.columns import FACTORS, SAMPLED_FACTORS
 from datedrift_core.errors import InputError
 from datedrift_core.keys import shuffled
-from datedrift_core.study.factors import Level
+from datedrift_core.study.factors import BUILT_IN, Level, Levels
 from datedrift_core.study.items import TaskItems
 from datedrift_core.study.schema import Study
+from datedrift_core.tasks.kinds import Kind
 
 MAX_CELLS = 1_000_000_000
 MAX_SETTINGS = 2_000_000
 
-Levels = dict[str, Level]
 Combination = tuple[Level, ...]
-
-#: The question about these is what they do to the spread over dates, so even `one_at_a_time` runs them on every date.
-_ON_EVERY_DATE = ("placebo", "date_via", "reasoning", "shots", "repeat", "seed")
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,10 @@ class Arm:
     levels: Levels
     dates: Sequence[date]
     items: Sequence[int]  # positions in `task.items`
+
+    @property
+    def kind(self) -> Kind:
+        return self.task.reasoned if self.task.reasoned and self.levels["reasoning"] == "cot" else self.task.direct
 
 
 def arms(study: Study, tasks: Sequence[TaskItems]) -> list[Arm]:
@@ -43,7 +44,7 @@ def arms(study: Study, tasks: Sequence[TaskItems]) -> list[Arm]:
     planned: list[Arm] = []
     for task in tasks:
         distinct: dict[Combination, Arm] = {}
-        for setting, dates in wanted(levels, study.dates):
+        for setting, dates in wanted({**levels, "shots": list(study.factors.shots or [task.shots])}, study.dates):
             if applied := _applicable(setting, task):
                 arm = Arm(task, applied, dates, range(len(task.items)))
                 distinct.setdefault(tuple(applied.values()), arm)
@@ -84,40 +85,33 @@ def _one_at_a_time(levels: Mapping[str, list[Level]], dates: list[date]) -> Iter
         if name == "seed" and "cot" in levels["reasoning"]:
             start["reasoning"] = "cot"
         for value in values:
-            yield {**start, name: value}, dates if name in _ON_EVERY_DATE else dates[:1]
+            yield {**start, name: value}, dates if name in BUILT_IN and BUILT_IN[name].on_every_date else dates[:1]
 
 
 def _applicable(setting: Levels, task: TaskItems) -> Levels | None:
     """Put a factor that cannot change this task's prompt or answer at its default, so that no cell is counted twice."""
     if setting["placebo"] and setting["date_via"] in ("none", "tool"):
         return None  # there is no date line for a placebo to replace
-    idle = []
-    if not task.by_letter:
-        idle += ["order", "reasoning"]
-    if task.kind == "choice" and (setting["reasoning"] == "direct" or not task.by_letter):
-        idle.append("seed")
-    if task.answer_on:
-        idle.append("shots")  # an example's answer would give the date away
-    if task.answer_on or not setting["shots"]:
-        idle.append("shot_set")
-    if setting["date_via"] == "none":
-        idle.append("date_format")
-    return {**setting, **{name: FACTORS[name] for name in idle}}
+    for name, factor in BUILT_IN.items():
+        if factor.idle and factor.idle(setting, task):
+            setting = {**setting, name: FACTORS[name]}
+    return setting
 
 
 def _fraction(planned: list[Arm], study: Study) -> list[Arm]:
-    """Deal each item the same number of combinations, each on every date, so that days stay exactly comparable."""
+    """Give each item the same number of combinations, each on every date, so that days stay exactly comparable."""
+    drawn = [*SAMPLED_FACTORS, *(factor.name for factor in study.factors.own())]
     strata: dict[tuple[object, ...], dict[Combination, Arm]] = {}
     for arm in planned:
-        crossed = (level for name, level in arm.levels.items() if name not in SAMPLED_FACTORS)
-        strata.setdefault((arm.task.name, *crossed), {})[tuple(arm.levels[name] for name in SAMPLED_FACTORS)] = arm
+        crossed = (level for name, level in arm.levels.items() if name not in drawn)
+        strata.setdefault((arm.task.name, *crossed), {})[tuple(arm.levels[name] for name in drawn)] = arm
 
-    def cells(hand: int) -> int:
-        sizes = (count_cells(list(stratum.values())[:hand]) for stratum in strata.values())
+    def cells(per_item: int) -> int:
+        sizes = (count_cells(list(stratum.values())[:per_item]) for stratum in strata.values())
         return sum(sizes) * len(study.models)
 
     # With two factors, an item needs three cells to show one of them changing without the other.
-    smallest = 3 if sum(len(study.factors.levels()[name]) > 1 for name in SAMPLED_FACTORS) > 1 else 2
+    smallest = 3 if sum(len(study.factors.levels()[name]) > 1 for name in drawn) > 1 else 2
     largest = max(map(len, strata.values()))
     budget = study.budget or max(cells(largest) // 3, cells(smallest))
     if budget < cells(smallest):
@@ -125,28 +119,31 @@ def _fraction(planned: list[Arm], study: Study) -> list[Arm]:
             f"A budget of {budget:,} cells is too small to keep every two-way interaction estimable: this study needs "
             f"{cells(smallest):,}. Raise `budget`, or use fewer items or dates."
         )
-    hand = smallest
-    while hand < largest and cells(hand + 1) <= budget:
-        hand += 1
-    dealt = []
+    per_item = smallest
+    while per_item < largest and cells(per_item + 1) <= budget:
+        per_item += 1
+    sampled = []
     for stratum in strata.values():
-        holders = deal(list(stratum), next(iter(stratum.values())).task.in_sample_order(), hand, study.sample_seed)
-        dealt += [Arm(arm.task, arm.levels, arm.dates, holders[each]) for each, arm in stratum.items() if holders[each]]
-    return dealt
+        items = next(iter(stratum.values())).task.in_sample_order()
+        assigned = assign_combinations(list(stratum), items, per_item, study.sample_seed)
+        sampled += [replace(arm, items=assigned[each]) for each, arm in stratum.items() if assigned[each]]
+    return sampled
 
 
-def deal(combinations: list[Combination], items: Sequence[int], hand: int, seed: int) -> dict[Combination, list[int]]:
-    """The items that get each combination: `hand` different ones an item, and each equally often, give or take one.
+def assign_combinations(
+    combinations: list[Combination], items: Sequence[int], per_item: int, seed: int
+) -> dict[Combination, list[int]]:
+    """The items that get each combination: `per_item` different ones each, and all equally often, give or take one.
 
-    Hands come from one shuffled deck after another, so further items leave the earlier hands as they were.
+    They are drawn from one shuffle after another, so further items leave the earlier ones as they were.
     """
-    decks = itertools.count()
-    pile: list[Combination] = []
-    holders: dict[Combination, list[int]] = {combination: [] for combination in combinations}
+    shuffles = itertools.count()
+    left: list[Combination] = []
+    assigned: dict[Combination, list[int]] = {combination: [] for combination in combinations}
     for item in items:
-        if len(set(pile)) < min(hand, len(combinations)):
-            pile += shuffled(combinations, "deck", seed, next(decks))
-        for combination in list(dict.fromkeys(pile))[:hand]:
-            pile.remove(combination)
-            holders[combination].append(item)
-    return {combination: sorted(held) for combination, held in holders.items()}
+        if len(set(left)) < min(per_item, len(combinations)):
+            left += shuffled(combinations, "deck", seed, next(shuffles))
+        for combination in list(dict.fromkeys(left))[:per_item]:
+            left.remove(combination)
+            assigned[combination].append(item)
+    return {combination: sorted(own) for combination, own in assigned.items()}

@@ -1,9 +1,9 @@
 """Read a study from a file, a bundled name, a mapping or Papermill's parameters, with one validation for all."""
 
-import copy
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,13 @@ from pydantic_core import ErrorDetails
 
 from datedrift_core.bundle import bundled
 from datedrift_core.errors import InputError, suggest
-from datedrift_core.study.executor import Executor
-from datedrift_core.study.schema import Decoding, Model, Study, Task
+from datedrift_core.moved import lookup
+from datedrift_core.study.schema import Decoding, Executor, Model, Study, Task
 from datedrift_core.study.section import as_list
 from datedrift_core.study.yaml_text import parse_yaml
 from datedrift_core.tables import read_text
+
+__getattr__ = partial(lookup, __name__)
 
 MAX_BYTES = 1_000_000
 
@@ -45,19 +47,6 @@ def load_study(source: StudySource, overrides: Sequence[str] = (), *, data_dir: 
     return _validate(data, place, folder, typed)
 
 
-def study_from_parameters(namespace: Mapping[str, Any], before: Collection[str]) -> Study:
-    """The study of a notebook: its parameter `study`, or the keys of a study file that Papermill made variables of.
-
-    Papermill only warns of a parameter that it does not know, so every variable that is not in `before` is checked.
-    """
-    given = {name: value for name, value in namespace.items() if name not in before and not name.startswith("_")}
-    for name in ("out", "run", "PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH"):
-        given.pop(name, None)
-    given = {name: value for name, value in given.items() if value is not None}
-    source = given.pop("study", None if given.keys() - {"data_dir"} else "quickstart")
-    return load_study({**(load_study(source).as_written() if source else {}), **given})
-
-
 def bundled_studies() -> dict[str, Path]:
     folder = bundled("params")
     return {path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.yaml"))}
@@ -69,9 +58,9 @@ def _read(source: StudySource, heirs: Sequence[Path] = ()) -> tuple[dict[str, An
     `heirs` are the files that extend this one.
     """
     if isinstance(source, Study):
-        source = source.as_written()
+        source = source.as_given()
     if isinstance(source, Mapping):
-        data, place, folder = copy.deepcopy(dict(source)), "study", Path.cwd()
+        data, place, folder = _copied(source), "study", Path.cwd()
     else:
         path = _find(source, Path())
         if path.resolve() in heirs:
@@ -82,6 +71,13 @@ def _read(source: StudySource, heirs: Sequence[Path] = ()) -> tuple[dict[str, An
             raise InputError(f"{place}, extends: name one study file or bundled study, not {parent!r:.80}.")
         data = {**_inherited(_find(parent, folder, f"{place}, extends: "), heirs), **data}
     return data, place, folder
+
+
+def _copied(value: Any) -> Any:
+    """Overrides must not change the caller's mapping, and a model in memory must not be copied."""
+    if isinstance(value, Mapping):
+        return {key: _copied(each) for key, each in value.items()}
+    return list(map(_copied, value)) if isinstance(value, list) else value
 
 
 def _inherited(path: Path, heirs: Sequence[Path]) -> dict[str, Any]:

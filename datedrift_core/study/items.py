@@ -6,13 +6,21 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 
-from datedrift_core.errors import InputError, suggest
+import jinja2
+
+from datedrift_core.columns import EXCLUDED_BY_STUDY
+from datedrift_core.errors import InputError, log, suggest
 from datedrift_core.keys import shuffled
+from datedrift_core.prompts.template import ENVIRONMENT
 from datedrift_core.study.schema import Model, Study, Task
+from datedrift_core.tasks import harness, own
 from datedrift_core.tasks.cross_references import refers_to_options
-from datedrift_core.tasks.item import Item, ItemSet, KindName
+from datedrift_core.tasks.item import Chat, Item, ItemSet
+from datedrift_core.tasks.kinds import KINDS, REASONED, Kind
+from datedrift_core.tasks.kinds.text_choice import TextChoice
 from datedrift_core.tasks.sources import is_benchmark, load_items
 from datedrift_core.tasks.time_dependent import time_dependence
 
@@ -24,21 +32,30 @@ Judge = Callable[[Model, Sequence[Item]], Mapping[str, str]]
 class TaskItems:
     spec: Task
     name: str
-    kind: KindName
+    kind: str  # as the run's cells call it
+    direct: Kind
+    reasoned: Kind | None  # where options are shown with letters, so that their order and a chain of thought can matter
     items: list[Item]
-    excluded: dict[str, str]  # item id: why it is left out
-    gated: bool
-    answer_on: Callable[[Item, date], int] | None
     pool: list[Item]  # where examples come from
-    pool_is_dev_split: bool
-    seed: int
-    order_per_item: bool
+    pool_is_dev_split: bool = True
+    excluded: dict[str, str] = field(default_factory=dict)  # item id: why it is left out
+    gated: bool = False
+    answer_on: Callable[[Item, date], int] | None = None
+    seed: int = 0
+    order_per_item: bool = False
+    shots: int = 0  # in a study that does not name that factor
     _rankings: dict[tuple[object, ...], list[Item]] = field(default_factory=dict)
 
-    @property
-    def by_letter(self) -> bool:
-        """Whether options are shown with letters, so that their order and a chain of thought can matter."""
-        return self.kind == "choice" and self.spec.scoring == "letter"
+    def instruction(self, kind: Kind) -> str:
+        given = self.spec.cot_instruction if kind is self.reasoned else self.spec.instruction
+        return kind.instruction if given is None else given
+
+    def chat(self, shown: Item, kind: Kind, shots: int, shot_set: int) -> Chat:
+        if isinstance(kind, harness.HarnessKind):
+            return kind.chat(shown, shots, shot_set)
+        instruction, examples = self.instruction(kind), self.examples(shown, shots, shot_set)
+        turns = tuple((kind.ask(example, instruction), kind.example_answer(example)) for example in examples)
+        return Chat("", turns, kind.ask(shown, instruction), kind.prefill(shown))
 
     def in_sample_order(self) -> list[int]:
         """The items' positions, in the order in which a growing `limit` adds them."""
@@ -107,27 +124,71 @@ def _permutation(size: int, order: int, seed: int, item: str) -> tuple[int, ...]
     return list(found)[-1]
 
 
-def read_source(spec: Task, source: str, study: Study) -> ItemSet:
-    if source != spec.source and is_benchmark(source):
-        return load_items(source, data_dir=study.data_dir)
-    return load_items(
-        source,
-        data_dir=study.data_dir,
-        kind=spec.kind,
-        columns=spec.columns,
-        answer_base=spec.answer_base,
-        languages=spec.languages,
-    )
+def select_tasks(spec: Task, study: Study, judge: Judge) -> list[TaskItems]:
+    """One task, or several for a group of the harness whose members are scored in different ways."""
+    if not spec.source.startswith(harness.HARNESS):
+        return [select_items(spec, study, judge)]
+    found = harness.load(spec.source, spec.metric)
+    every_id, tasks = [item.id for _, items in found for item in items.items], []
+    for kind, source in found:
+        kind.check_factors({name: levels for name, levels in study.factors if levels})
+        name = f"{spec.name}/{source.name}" if spec.name and len(found) > 1 else spec.name or source.name
+        task = TaskItems(spec, name, kind.name, kind, None, [], [], gated=source.gated, shots=kind.shots)
+        tasks.append(_sampled(task, source, every_id, study, judge))
+    return tasks
 
 
 def select_items(spec: Task, study: Study, judge: Judge) -> TaskItems:
-    source = read_source(spec, spec.source, study)
-    name = spec.name or source.name
-    if spec.scoring != "letter" and source.kind != "choice":
-        raise InputError(
-            f"{spec.source}: `scoring` is for multiple choice, and these are {source.kind} items. Remove it."
-        )
-    excluded = _left_out(spec, source, judge)
+    prompt = _jinja_prompt(spec.prompt) if spec.prompt else spec.python and spec.python.prompt
+    score = spec.python and spec.python.score
+    source = _read(spec, spec.source, study, prompt, score)
+    name, kind = spec.name or source.name, str(source.kind)
+    direct, reasoned = KINDS[kind], REASONED.get(kind)
+    if spec.scoring != "letter":
+        if kind != "choice" or score:
+            raise InputError(f"{spec.source}: `scoring` is for multiple choice without a scorer. Remove it.")
+        kind, direct, reasoned = "text_choice", TextChoice(per_character=spec.scoring == "text_norm"), None
+    if score and kind == "choice":
+        kind, reasoned = "text", None  # a scorer needs text to read
+    if prompt or score:
+        direct = own.OwnKind(name, direct, prompt, score)
+        reasoned = reasoned and own.OwnKind(name, reasoned, prompt, None, reasoned.instruction)
+        if reasoned and any(study.factors.order or ()):
+            direct.check_shows_options(source.items)
+    if any("{question}" in (text or "") for text in (spec.instruction, spec.cot_instruction)):
+        log.warning(f"{name}: {{question}} in an instruction is sent as it stands. To place a question, use `prompt`.")
+    dev_split = source.examples
+    if spec.shots_from:
+        examples = _read(spec, spec.shots_from, study, prompt, score)
+        if examples.kind != source.kind:
+            raise InputError(f"{spec.shots_from} holds {examples.kind} items, but {name} needs {source.kind} examples.")
+        dev_split = examples.examples or examples.items
+    task = TaskItems(spec, name, kind, direct, reasoned, [], list(dev_split), bool(dev_split), gated=source.gated)
+    return _sampled(task, source, [item.id for item in source.items], study, judge)
+
+
+def _jinja_prompt(source: str) -> own.Prompt:
+    try:
+        return ENVIRONMENT.overlay(undefined=jinja2.StrictUndefined).from_string(source).render
+    except jinja2.TemplateSyntaxError as error:
+        raise InputError(f"`prompt`, line {error.lineno}: not valid Jinja: {error.message}") from None
+
+
+def _read(spec: Task, source: str, study: Study, prompt: own.Prompt | None, score: own.Score | None) -> ItemSet:
+    settings: dict[str, Any] = {}
+    if source == spec.source or not is_benchmark(source):
+        settings = spec.model_dump(include={"kind", "columns", "answer_base", "languages", "header"}, exclude_none=True)
+    read = partial(load_items, source, data_dir=study.data_dir, **settings)
+    if source.startswith(own.IN_MEMORY) and spec.python:
+        return own.read_rows(spec.python.name, spec.python.items, None, settings, prompt, score)
+    rows = own.rows_of(source, settings) if prompt or score else None
+    return own.read_rows(source, rows, read, settings, prompt, score) if rows else read()
+
+
+def _sampled(task: TaskItems, source: ItemSet, every_id: list[str], study: Study, judge: Judge) -> TaskItems:
+    """The task with those of the source's items that the study asks."""
+    spec = task.spec
+    excluded = _left_out(spec, source, dict.fromkeys(every_id), judge)
     usable = [item for item in source.items if item.id not in excluded]
     sample = shuffled(usable, "items", study.sample_seed, by=_id)
     if spec.per_subject:
@@ -140,38 +201,22 @@ def select_items(spec: Task, study: Study, judge: Judge) -> TaskItems:
         raise InputError(
             f"{spec.source}: every item is left out. Shorten the task's `exclude`, or add `time_dependent: keep`."
         )
-    dev_split = source.examples
-    if spec.shots_from:
-        examples = read_source(spec, spec.shots_from, study)
-        if examples.kind != source.kind:
-            raise InputError(f"{spec.shots_from} holds {examples.kind} items, but {name} needs {source.kind} examples.")
-        dev_split = examples.examples or examples.items
-    return TaskItems(
-        spec=spec,
-        name=name,
-        kind=source.kind,
-        items=[item for item in usable if item.id in chosen],
-        excluded=excluded,
-        gated=source.gated,
-        answer_on=source.answer_on,
-        pool=list(dev_split or usable),
-        pool_is_dev_split=bool(dev_split),
-        seed=study.sample_seed,
-        order_per_item=study.order_per_item,
-    )
+    task.items, task.pool = [item for item in usable if item.id in chosen], task.pool or usable
+    task.excluded, task.answer_on = excluded, source.answer_on
+    task.seed, task.order_per_item = study.sample_seed, study.order_per_item
+    return task
 
 
-def _left_out(spec: Task, source: ItemSet, judge: Judge) -> dict[str, str]:
-    how = spec.time_dependent
-    ids = dict.fromkeys(item.id for item in source.items)
+def _left_out(spec: Task, source: ItemSet, ids: dict[str, None], judge: Judge) -> dict[str, str]:
+    how, here = spec.time_dependent, {item.id for item in source.items}
     for listed in (*spec.exclude, *how.items):
         if listed not in ids:
             hint = suggest(listed, ids) if len(ids) <= 20 else "`datedrift items` lists the ids."
             raise InputError(f'{spec.source} has no item "{listed}" to leave out. {hint}')
-    reasons = dict.fromkeys(spec.exclude, "excluded by the study")
+    reasons = {listed: EXCLUDED_BY_STUDY for listed in spec.exclude if listed in here}
     if how.keep or source.answer_on:
         return reasons
-    reasons |= dict.fromkeys(how.items, "listed as time-dependent")
+    reasons |= {listed: "listed as time-dependent" for listed in how.items if listed in here}
     if how.rules:
         reasons = {item.id: reason for item in source.items if (reason := time_dependence(item))} | reasons
     if how.judge:

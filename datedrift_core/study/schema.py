@@ -9,38 +9,54 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from datedrift_core.columns import CALENDAR_TASK
+from datedrift_core.study import own
 from datedrift_core.study.api import Served, Watch, is_served, respelled
 from datedrift_core.study.days import expand_dates
-from datedrift_core.study.executor import Executor
 from datedrift_core.study.factors import Dtype, Factors, full_dtype_name
-from datedrift_core.study.section import Count, ExistingPath, OneOrMore, Section, as_list, beside_study
+from datedrift_core.study.section import (
+    Count,
+    ExistingPath,
+    Fields,
+    OneOrMore,
+    PythonValue,
+    Section,
+    Variables,
+    as_list,
+    beside_study,
+)
+from datedrift_core.tasks import own as own_task
+from datedrift_core.tasks.harness import HARNESS
 from datedrift_core.tasks.item import KindName
 from datedrift_core.tasks.sources import is_benchmark
 
 Text = Annotated[str, Field(min_length=1)]
+_HARNESS_KEYS = {"source", "name", "limit", "per_subject", "exclude", "time_dependent", "metric", "max_tokens"}
 _HUB_ID = r"\w[\w.-]*(/\w[\w.-]*)?"
 
 
 class Model(Served):
     shorthand = "id"
 
+    python: PythonValue = None
     id: Text
     name: Text | None = None
     revision: str | None = None
-    engine: Literal["auto", "torch", "vllm", "http"] = "auto"
+    engine: str = "auto"  # or "http", or any of `engines.ENGINES`
     dtype: Annotated[Literal["auto", Dtype], BeforeValidator(full_dtype_name)] = "auto"
     head_dtype: Annotated[Literal["float32"] | None, BeforeValidator(full_dtype_name)] = None
     device: str = "auto"
     tensor_parallel: Count = 1
     batch_invariant: bool | Literal["auto"] = "auto"
-    engine_options: dict[str, Any] = Field(default_factory=dict)
+    engine_options: Fields = Field(default_factory=dict)
     chat_template: ExistingPath | None = None
-    template_variables: dict[str, Any] = Field(default_factory=dict)
+    template_variables: Variables = Field(default_factory=dict)
     trust_remote_code: bool = False
 
-    @model_validator(mode="before")
     @classmethod
-    def _respell(cls, value: Any) -> Any:
+    def expanded(cls, value: Any) -> Any:
+        if isinstance(value, own.Model):
+            given = {"revision": value.revision, "template_variables": dict(value.template_variables)}
+            return {"python": value, "id": value.name, "name": value.name, **given}
         return respelled(value) if isinstance(value, dict) else value
 
     @field_validator("id", "tokenizer")
@@ -48,8 +64,8 @@ class Model(Served):
     def _find_folder(cls, model: str, info: ValidationInfo) -> str:
         if re.match(r"https?://", model):
             raise ValueError("a server's address goes in `url`. Write {id: NAME, url: URL}.")
-        # `url` is validated first, and is absent here only if it was refused.
-        if info.field_name == "id" and info.data.get("url", "refused"):
+        # These are validated first, and are absent here only if they were refused.
+        if info.field_name == "id" and (info.data.get("url", "refused") or info.data.get("python", "refused")):
             return model  # whatever the server calls it, such as llama3:8b
         folder = beside_study(model, info)
         if folder.is_dir():
@@ -74,10 +90,15 @@ class Model(Served):
         return self
 
     @property
+    def gives_text_only(self) -> bool:
+        """A server or a function, whose precision and probabilities are out of our hands."""
+        return bool(self.url or (self.python and self.python.reply))
+
+    @property
     def rendered_from(self) -> str | None:
-        """The Hub id or folder whose template and tokenizer make the prompts. None if a server gets messages."""
+        """The Hub id or folder whose template and tokenizer make the prompts. None if the model gets messages."""
         if not self.url:
-            return self.id
+            return None if self.gives_text_only else self.id
         named = (
             Path(self.id).is_dir() if Path(self.id).is_absolute() else "/" in self.id and re.fullmatch(_HUB_ID, self.id)
         )
@@ -99,7 +120,7 @@ class TimeDependent(Section):
     @field_validator("judge")
     @classmethod
     def _check_judge(cls, judge: Model | None) -> Model | None:
-        if judge and judge.url:
+        if judge and (judge.url or judge.python):
             raise ValueError("the judge must run on this machine. Give a Hub id or a folder, without `url`.")
         return judge
 
@@ -107,6 +128,7 @@ class TimeDependent(Section):
 class Task(Section):
     shorthand = "source"
 
+    python: PythonValue = None
     source: Text
     name: Text | None = None
     limit: Count | None = None
@@ -118,17 +140,30 @@ class Task(Section):
     columns: dict[str, str | list[str]] | None = None
     answer_base: Literal[0, 1] | None = None
     languages: str | None = None
+    header: bool | None = None
     shots_from: Text | None = None
     shots_by_subject: bool = True
     instruction: str | None = None
     cot_instruction: str | None = None
+    prompt: Text | None = None
+    metric: Text | None = None
     max_tokens: Count | None = None
+
+    @classmethod
+    def expanded(cls, value: Any) -> Any:
+        if not isinstance(value, own_task.Task):
+            return value
+        source = value.items if isinstance(value.items, str) else own_task.IN_MEMORY + value.name
+        return {**value.keys, "python": value, "source": source, "name": value.name}
 
     @field_validator("source", "shots_from")
     @classmethod
     def _find_file(cls, source: str | None, info: ValidationInfo) -> str | None:
-        if source is None or is_benchmark(source):
+        if source is None or is_benchmark(source) or source.startswith(own_task.IN_MEMORY):
             return source
+        if source.startswith(HARNESS):
+            name = source.removeprefix(HARNESS).strip()
+            return HARNESS + (str(beside_study(name, info)) if name.endswith((".yaml", ".yml")) else name)
         path = beside_study(source, info)
         # A bare word that is no file is probably a misspelt benchmark, and the reader suggests the right name.
         return str(path) if path.exists() or re.search(r"[./\\]", source) else source
@@ -143,7 +178,14 @@ class Task(Section):
         return {"keep": value == "keep"} if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _keep_calendar_name(self) -> Self:
+    def _check_together(self) -> Self:
+        if self.source.startswith(HARNESS):
+            if names := sorted(self.model_dump(exclude_defaults=True).keys() - _HARNESS_KEYS):
+                raise ValueError(f"the harness decides how its tasks are read and asked. Remove `{names[0]}`.")
+        elif self.metric:
+            raise ValueError(f"`metric` is for a task of lm-evaluation-harness, whose source starts with {HARNESS}.")
+        if self.prompt and not re.search(r"\{[{%]", self.prompt):
+            raise ValueError("`prompt` is a Jinja template, and this one shows no item. Write {{ question }} in it.")
         if self.name and (self.name == CALENDAR_TASK) != (self.source == CALENDAR_TASK):
             raise ValueError(
                 f'the statistics know the questions about today by the name "{CALENDAR_TASK}". Remove `name`.'
@@ -160,9 +202,9 @@ class Decoding(Section):
     top_k: Annotated[int, Field(ge=0)] | None = None
     max_tokens: Count | None = None
 
-    @model_validator(mode="before")
     @classmethod
-    def _values_imply_sampling(cls, value: Any) -> Any:
+    def expanded(cls, value: Any) -> Any:
+        """A temperature, top_p or top_k implies sampling."""
         if not isinstance(value, dict):
             return value
         if str(value.get("temperature")) in ("0", "0.0"):
@@ -174,7 +216,23 @@ class Decoding(Section):
         return value
 
 
+class Executor(Section):
+    shorthand = "kind"
+
+    kind: Literal["local", "ray"] = "local"
+    workers: Count | None = None  # the most replicas of a model; by default all that the GPUs hold, or one a node
+    address: Annotated[str, Field(min_length=1)] | None = None  # "auto" or HOST:PORT; by default, this machine alone
+
+    @model_validator(mode="after")
+    def _need_ray(self) -> Self:
+        if self.kind == "local" and (self.workers or self.address):
+            raise ValueError("`workers` and `address` need `kind: ray`. Add that, or remove them.")
+        return self
+
+
 class Study(Section):
+    """Models, tasks, dates and factors, checked. Get one from `load_study`."""
+
     name: str = "study"
     models: Annotated[list[Model], OneOrMore, Field(min_length=1)]
     tasks: Annotated[list[Task], OneOrMore, Field(min_length=1)]
@@ -194,9 +252,8 @@ class Study(Section):
     executor: Executor = Executor()
     watch: Watch | None = None
 
-    @model_validator(mode="before")
     @classmethod
-    def _watch_today(cls, value: Any) -> Any:
+    def expanded(cls, value: Any) -> Any:
         """Served models and no dates make a study to watch, whose one date is today."""
         if not isinstance(value, dict):
             return value
@@ -250,16 +307,25 @@ class Study(Section):
                 raise ValueError(f"`watch` is for hosted models. Give {model.label} a `url`, or sweep it over `dates`.")
             if self.watch and (model.api == "raw" or model.tokenizer or model.chat_template):
                 raise ValueError(f"`watch` lets the server build the prompt. Remove the tokenizer of {model.label}.")
-            if model.url and (factors.dtype or any(factors.batch_size or ())):
-                raise ValueError(f"the server of {model.label} decides `dtype` and `batch_size`. Remove those factors.")
+            if model.gives_text_only and (factors.dtype or any(factors.batch_size or ())):
+                raise ValueError(f"{model.label} itself decides `dtype` and `batch_size`. Remove those factors.")
+            if model.python and factors.dtype:
+                raise ValueError(f"{model.label} is in memory, and keeps its precision. Remove the factor `dtype`.")
             if model.url and any(task.scoring != "letter" for task in self.tasks):
                 raise ValueError(f"the server of {model.label} cannot score an option's text. Remove `scoring`.")
-            if model.url and self.screen:
+            if model.gives_text_only and self.screen:
                 raise ValueError(f"screening needs exact probabilities, which {model.label} may not give. Remove it.")
         if self.watch and (factors.date_via or factors.date_format or any(factors.placebo or ())):
             raise ValueError("`watch` sends no date. Remove `date_via`, `date_format` and `placebo` from the factors.")
         return self
 
     def as_written(self) -> dict[str, Any]:
-        """Plain data that `load_study` reads back as this study, from any folder."""
+        """Plain data that `load_study` reads back as this study, from any folder, unless it holds Python values."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+    def as_given(self) -> dict[str, Any]:
+        """The same, with the Python values."""
+        data = self.as_written()
+        for written, spec in zip(data["models"] + data["tasks"], [*self.models, *self.tasks], strict=True):
+            written["python"] = spec.python
+        return {**data, "factors": {**data.get("factors", {}), **(self.factors.model_extra or {})}}

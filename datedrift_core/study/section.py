@@ -3,12 +3,16 @@
 import os
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationInfo, model_validator
 
 from datedrift_core.errors import suggest
+from datedrift_core.study.yaml_text import with_decimals_as
+
+NOT_IN_A_FILE = "this was given in Python, and no file can hold it. Pass it to `load_study` again."
 
 
 class Section(BaseModel):
@@ -17,17 +21,28 @@ class Section(BaseModel):
     #: The key that a bare value stands for: `mmlu` for `{source: mmlu}`.
     shorthand: ClassVar[str | None] = None
 
+    @classmethod
+    def expanded(cls, value: Any) -> Any:
+        """What was written, as this section's keys."""
+        return value
+
+    @classmethod
+    def takes_other(cls, key: str, value: Any) -> bool:
+        return False
+
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, value: Any) -> Any:
+        value = cls.expanded(value)
         if not isinstance(value, dict):
             if not cls.shorthand:
                 return value
             value = {cls.shorthand: value}
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in value:
-            if key not in known:
-                raise ValueError(f'unknown key "{key}". {suggest(str(key), known)}')
+            if key not in known and not cls.takes_other(str(key), value[key]):
+                hint = suggest(str(key), (name for name in known if name != "python"))
+                raise ValueError(f'unknown key "{key}". {hint}')
         # A key with nothing after it keeps its default.
         return {
             key: os.fspath(each) if isinstance(each, Path) else each for key, each in value.items() if each is not None
@@ -61,6 +76,18 @@ def whole_number(value: Any) -> Any:
     return int(float(value)) if re.fullmatch(r"\s*\d{1,15}(\.0+)?\s*", str(value)) else value
 
 
+def _python_value(value: Any) -> Any:
+    if isinstance(value, int | str | dict | list):
+        raise ValueError(NOT_IN_A_FILE)
+    return value
+
+
+#: A `Task` or `Model` made in Python. A run records only that there was one.
+PythonValue = Annotated[Any, BeforeValidator(_python_value), PlainSerializer(bool)]
+#: Fields for another program, in which a number must be a number.
+Fields = Annotated[dict[str, Any], BeforeValidator(partial(with_decimals_as, float))]
+#: A template prints its variables, so `1.10` stays as it was written.
+Variables = Annotated[dict[str, Any], BeforeValidator(partial(with_decimals_as, str))]
 ExistingPath = Annotated[Path, BeforeValidator(_existing)]
 Count = Annotated[int, BeforeValidator(whole_number), Field(gt=0)]
 OneOrMore = BeforeValidator(as_list)

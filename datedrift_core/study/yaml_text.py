@@ -10,6 +10,19 @@ from datedrift_core.errors import InputError
 MAX_VALUES = 200_000
 MAX_DEPTH = 30
 _INT, _FLOAT, _TIMESTAMP = (f"tag:yaml.org,2002:{name}" for name in ("int", "float", "timestamp"))
+_DECIMAL = re.compile(r"[-+]?(\d*\.\d+([eE][-+]?\d+)?|\d+\.?[eE][-+]?\d+)")
+
+
+class DecimalText(str):
+    """A decimal without quotes. It is text as an id or a name, and a number in another program's fields."""
+
+
+def with_decimals_as(kind: type, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: with_decimals_as(kind, each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [with_decimals_as(kind, each) for each in value]
+    return kind(value) if isinstance(value, DecimalText) else value
 
 
 class _Loader(yaml.SafeLoader):
@@ -22,6 +35,10 @@ class _Loader(yaml.SafeLoader):
         ]
         for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def construct_scalar(self, node: Any) -> Any:
+        text = super().construct_scalar(node)
+        return DecimalText(text) if node.style is None and _DECIMAL.fullmatch(str(text)) else text
 
 
 def parse_yaml(text: str, place: str) -> Any:

@@ -1,6 +1,6 @@
 """A cell, and the setting that it shares with the other items of its day: their prompts and their keys."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import date
 from functools import cached_property
@@ -12,22 +12,14 @@ from numpy.typing import NDArray
 from datedrift_core.engines import Sampling
 from datedrift_core.keys import key
 from datedrift_core.prompts import Frame
+from datedrift_core.study import Factor
 from datedrift_core.study.design import Arm
 from datedrift_core.tasks.item import Item
-from datedrift_core.tasks.kinds import Kind, get_kind
-from datedrift_core.tasks.kinds.text_choice import TextChoice
+from datedrift_core.tasks.kinds.base import OPTION
+from datedrift_core.tasks.user_code import user_code
 
-
-def kind_of(arm: Arm) -> Kind:
-    if arm.task.spec.scoring != "letter":
-        return TextChoice(per_character=arm.task.spec.scoring == "text_norm")
-    return get_kind(arm.task.kind, "cot" if arm.levels["reasoning"] == "cot" else "direct")
-
-
-def instruction_of(arm: Arm) -> str:
-    spec = arm.task.spec
-    given = spec.cot_instruction if arm.levels["reasoning"] == "cot" else spec.instruction
-    return kind_of(arm).instruction if given is None else given
+#: What stands in a system message in the wording's place, and what separates it from the lines before.
+Instructions = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,19 +31,26 @@ class Question:
     text: str
     prefill: str
     key: int
+    instructions: Instructions | None  # None where they are just the wording
 
     @classmethod
-    def of(cls, arm: Arm, position: int) -> "Question":
-        task, kind, instruction = arm.task, kind_of(arm), instruction_of(arm)
-        item = task.items[position]
-        examples = task.examples(item, int(arm.levels["shots"]), int(arm.levels["shot_set"]))
-        turns = tuple((kind.ask(example, instruction), kind.example_answer(example)) for example in examples)
-        shown = task.shown(item, int(arm.levels["order"]))
-        text, prefill = kind.ask(shown, instruction), kind.prefill(shown)
-        item_key = key(
-            shown.id, shown.subject, shown.answer, dict(shown.extra), turns, text, prefill, *kind.continuations(shown)
+    def of(cls, arm: Arm, position: int, wording: str, edits: Sequence[Factor]) -> "Question":
+        task, levels = arm.task, arm.levels
+        item = task.shown(task.items[position], int(levels["order"]))
+        chat = task.chat(item, arm.kind, int(levels["shots"]), int(levels["shot_set"]))
+        if wording:
+            chat = chat._replace(system=chat.gap.join(filter(None, (wording, chat.system))), gap="\n")
+        for factor in edits:
+            label, messages = str(levels[factor.name]), chat.messages()
+            with user_code(f'The `edit` of {factor.name} at "{label}", for item "{item.id}" of {task.name}'):
+                edited = factor.edit and factor.edit(messages, factor.levels[factor.labels.index(label)])
+                chat = chat.with_messages(messages if edited is None else edited)
+        instructions = None if chat.system == wording else (chat.system, chat.gap)
+        further = [*(each if each.option else each[:3] for each in arm.kind.continuations(item)), *(instructions or ())]
+        asked = (chat.turns, chat.question, chat.prefill)
+        return cls(
+            item, *asked, key(item.id, item.subject, item.answer, dict(item.extra), *asked, *further), instructions
         )
-        return cls(shown, turns, text, prefill, item_key)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +61,13 @@ class Setting:
     group: int  # one key for all of the arm's items
     day: date
     frame: Frame
+    frame_with: Callable[[Instructions], Frame]
     sampling: Sampling | None  # None where the answer is read from the options' probabilities
 
     @cached_property
     def columns(self) -> dict[str, Any]:
-        task = self.arm.task
-        identity = {"model": self.model, "task": task.name, "date": self.day.isoformat(), **self.arm.levels}
-        kind = task.kind if task.spec.scoring == "letter" else "text_choice"
-        return {**identity, "kind": kind, "channel": self.frame.channel}
+        identity = {"model": self.model, "task": self.arm.task.name, "date": self.day.isoformat(), **self.arm.levels}
+        return {**identity, "kind": self.arm.task.kind, "channel": self.frame.channel}
 
     @cached_property
     def key(self) -> int:
@@ -108,7 +106,8 @@ class Cell:
         item = self.question.item
         return key(item.id, item.question, self.setting.arm.levels["seed"])
 
-    def prompt(self, *, prefill: bool = True, tool_called: bool = False) -> str:
-        question = self.question
-        start = question.prefill if prefill else ""
-        return self.setting.frame.render(question.turns, question.text, start, tool_called=tool_called)
+    def prompt(self, *, prefill: bool = True, tool_called: bool = False, option: str = "") -> str:
+        question, setting = self.question, self.setting
+        frame = setting.frame_with(question.instructions) if question.instructions else setting.frame
+        text = question.text.replace(OPTION, option) if option else question.text
+        return frame.render(question.turns, text, question.prefill if prefill else "", tool_called=tool_called)

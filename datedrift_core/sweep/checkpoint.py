@@ -2,72 +2,70 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from datedrift_core.engines import (
-    Engine,
-    describe_engine,
-    engine_arguments,
-    load_engine,
-    resolve_dtype,
-    resolve_engine,
-    settle,
-)
-from datedrift_core.errors import InputError
+from datedrift_core import engines
+from datedrift_core.engines import Sampling, Settings
+from datedrift_core.engines.function import FunctionEngine
+from datedrift_core.errors import InputError, suggest
 from datedrift_core.keys import digest
-from datedrift_core.prompts import Composer, load_template
-from datedrift_core.prompts.messages import ChatComposer
+from datedrift_core.prompts import ChatTemplate, load_template
+from datedrift_core.prompts.messages import IN_PLACE_OF_PREFILL
 from datedrift_core.prompts.sources import model_folder
-from datedrift_core.store.cache import cached
+from datedrift_core.study import api
 from datedrift_core.study.schema import Model, Study
+from datedrift_core.sweep.hashing import hash_folder, hash_model
+from datedrift_core.tasks.user_code import fingerprint
 
-_MODEL_FILES = (
-    "*.safetensors",
-    "*model*.bin",
-    "*.py",
-    "*config.json",
-    "*token*.json",
-    "vocab.*",
-    "merges.txt",
-    "*.model",
-)
 _CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "max_sequence_length", "seq_length")
-
-
-def open_checkpoint(spec: Model, study: Study) -> "Checkpoint":
-    if not spec.url:
-        return Checkpoint(spec, study)
-    from datedrift_core.sweep.hosted_model import ChatCheckpoint, RawCheckpoint
-
-    return (RawCheckpoint if spec.rendered_from and not study.watch else ChatCheckpoint)(spec, study)
+_LETTER_REPLY_TOKENS = 64
+_PLAIN = re.compile(r"[\w.-]{1,24}")
 
 
 class Checkpoint:
-    """Each part is read when it is first needed, so that showing prompts needs the template alone."""
+    """A model's files, a model in memory, one on a server, or a function.
 
-    #: How a direct answer to a multiple-choice question is read, for the signature.
-    reading = "letter-probability"
+    Each part is read when it is first needed, so that showing prompts needs the template alone. `today` is the one day
+    on which a watched model may be asked.
+    """
 
-    def __init__(self, spec: Model, study: Study | None = None) -> None:
-        self.spec, self.study, self.source = spec, study, spec.rendered_from or spec.id
-        self.local = Path(self.source).is_absolute()
-        self.engine_name = resolve_engine(spec.engine, spec.device)
-        self.template = load_template(
-            self.source, revision=spec.revision, file=spec.chat_template, variables=spec.template_variables
-        )
-        self.is_base = self.template is None
-        if self.template and any(
-            name in self.template.source and name not in self.template.variables for name in ("bos_token", "eos_token")
-        ):
-            # A tokenizer class may have special tokens that none of the model's files names.
-            variables = {**self.tokenizer.special_tokens_map, **self.template.variables}
-            self.template = replace(self.template, variables=variables)
+    def __init__(self, spec: Model, study: Study | None = None, today: date | None = None) -> None:
+        self.spec, self.study, self.source, self._today = spec, study, spec.rendered_from or spec.id, today
+        self._watch = study.watch if study else None
+        self.takes_messages = not spec.rendered_from or bool(self._watch)
+        self._in_memory = None if self.takes_messages or not spec.python else spec.python.model
+        self.local = not self.takes_messages and not spec.python and Path(self.source).is_absolute()
+        own_engine = "function" if self.takes_messages else "torch"
+        self.engine_name = own_engine if spec.python else engines.resolve_engine(spec.engine, spec.device)
+        if spec.engine not in (known := ["auto", "http", *engines.ENGINES]):
+            raise InputError(f'{spec.label}: there is no engine "{spec.engine}". {suggest(spec.engine, known)}')
+        self.template = None if self.takes_messages else self._template()
+        self.is_base = self.template is None and not self.takes_messages
         self.template_hash = self.template and hashlib.sha256(self.template.source.encode()).hexdigest()[:16]
+        #: How a chat message is answered where a local model would give the letters' probabilities.
+        self.letter_reply = Sampling((study and study.decoding.max_tokens) or _LETTER_REPLY_TOKENS, ())
+
+    def _template(self) -> ChatTemplate | None:
+        spec = self.spec
+        source = self.tokenizer if spec.python else self.source
+        try:
+            found = load_template(
+                source, revision=spec.revision, file=spec.chat_template, variables=spec.template_variables
+            )
+        except InputError as error:
+            remedy = f" To send {spec.label} chat messages instead, write `api: chat`." if spec.url else ""
+            raise InputError(f"{error}{remedy}") from error.__context__
+        if found and any(name in found.source and name not in found.variables for name in ("bos_token", "eos_token")):
+            # A tokenizer class may have special tokens that none of the model's files names.
+            return replace(found, variables={**self.tokenizer.special_tokens_map, **found.variables})
+        return found
 
     @cached_property
     def folder(self) -> Path:
@@ -75,32 +73,43 @@ class Checkpoint:
 
     @property
     def revision(self) -> str:
-        return self.source_revision
+        return "served" if self.spec.url else self._source_revision
 
     @cached_property
-    def source_revision(self) -> str:
-        """The Hub's commit, or a hash of a folder's weights, configuration and tokenizer."""
-        if not self.local:
-            return self.folder.name
-        files = sorted({path for pattern in _MODEL_FILES for path in self.folder.glob(pattern)})
-        return digest([(path.name, _file_hash(path)) for path in files])
+    def _source_revision(self) -> str:
+        """The Hub's commit; or a hash of the weights, configuration and tokenizer, or of a function."""
+        if given := self.spec.python:
+            if given.reply:
+                return digest(fingerprint(given.reply), given.revision)
+            return digest(hash_model(given.model), self.tokenizer.get_vocab(), self.stop_tokens, given.revision)
+        return hash_folder(self.folder) if self.local else self.folder.name
 
     @cached_property
     def definition(self) -> str:
         """Differs for any two models that could answer differently at the same precision on the same engine."""
-        variables = self.template.variables if self.template else {}
-        return digest(self.revision, self.template_hash, dict(variables))
+        spec, watch = self.spec, self._watch
+        # A watched day cannot be asked again, so a setting that leaves the answers alone must not supersede it.
+        address = [(spec.url, spec.id, spec.request, None if watch else spec.top_logprobs)] if spec.url else []
+        if self.takes_messages:
+            known_by = address[0] if address else self.revision
+            return digest(known_by, IN_PLACE_OF_PREFILL, self.letter_reply.max_tokens, watch and watch.timezone)
+        variables = dict(self.template.variables) if self.template else {}
+        return digest(*address, self._source_revision, self.template_hash, variables)
 
     @cached_property
     def config(self) -> Any:
-        return self._load("AutoConfig")
+        return self._load("AutoConfig") if self._in_memory is None else self._in_memory.config
 
     @cached_property
     def tokenizer(self) -> Any:
-        return self._load("AutoTokenizer")
+        return self.spec.python.tokenizer if self.spec.python else self._load("AutoTokenizer")
 
     @cached_property
     def generation_defaults(self) -> dict[str, Any]:
+        if self.takes_messages:
+            return {}
+        if self._in_memory is not None:
+            return dict(self._in_memory.generation_config.to_diff_dict())
         path = self.folder / "generation_config.json"
         try:
             return dict(json.loads(path.read_bytes())) if path.is_file() else {}
@@ -109,11 +118,13 @@ class Checkpoint:
 
     @cached_property
     def context(self) -> int | None:
-        config = self.config.get_text_config()
+        config = None if self.spec.gives_text_only else self.config.get_text_config()
         return next((int(size) for name in _CONTEXT_KEYS if (size := getattr(config, name, None))), None)
 
     @cached_property
     def stop_tokens(self) -> tuple[int, ...]:
+        if self.spec.gives_text_only:
+            return ()
         named = (
             self.generation_defaults.get("eos_token_id"),
             getattr(self.config.get_text_config(), "eos_token_id", None),
@@ -121,6 +132,19 @@ class Checkpoint:
         )
         tokens = {token for ids in named for token in (ids if isinstance(ids, list) else [ids])}
         return tuple(sorted(token for token in tokens if token is not None))
+
+    @cached_property
+    def unsent(self) -> list[str]:
+        """The sampling fields that the study does not set, and that are left to whatever takes chat messages."""
+        if not self.study or not self.takes_messages:
+            return []
+        given = {**self.study.decoding.model_dump(), "seed": self.study.factors.seed}
+        return [name for name in ("temperature", "top_p", "top_k", "seed") if given[name] is None]
+
+    @cached_property
+    def added_start(self) -> list[int]:
+        """The BOS that the tokenizer puts before a text, if it does."""
+        return [token for token in self.tokenizer.encode("a")[:1] if token == self.tokenizer.bos_token_id]
 
     def encode(self, prompts: Sequence[str]) -> list[list[int]]:
         # A chat template writes its own special tokens; adding them again would double the BOS.
@@ -130,7 +154,9 @@ class Checkpoint:
     def count_tokens(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False))
 
-    def decode(self, tokens: Sequence[int]) -> str:
+    def decode(self, tokens: Sequence[int], as_harness: bool = False) -> str:
+        if as_harness:
+            return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
         # Graders need the special tokens that mark a model's thinking.
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=False, clean_up_tokenization_spaces=False))
 
@@ -161,42 +187,59 @@ class Checkpoint:
                 found[piece[-1]].append(token)
         return found
 
-    def composer(self, study: Study) -> Composer | ChatComposer:
-        return Composer(
-            self.template,
-            self.count_tokens,
-            date_line=study.date_line,
-            wordings=list(study.factors.wordings().values()),
-            metadata=study.factors.metadata or [""],
-        )
-
-    def notes(self) -> list[str]:
-        """What belongs beside any figure from this model."""
-        return []
-
     @cached_property
-    def settled(self) -> Model:
-        return settle(self.spec, self.study, lambda: self.config)
+    def _settings(self) -> Settings:
+        factors = self.study and self.study.factors
+        noise_is_studied = bool(factors and (len(factors.repeat or ()) > 1 or any(factors.batch_size or ())))
+        return engines.resolve_settings(Settings.of(self.spec), lambda: self.config, noise_is_studied)
 
     @property
     def engine_label(self) -> str:
-        return describe_engine(self.settled)
+        if self.spec.python:
+            return self.engine_name
+        if not self.spec.url:
+            return engines.describe_engine(self._settings)
+        # With the request's own fields, which may overrule the decoding that the signature states.
+        values = {name: str(value) for name, value in sorted(self.spec.request.items())}
+        fields = [
+            f"{name}={text if _PLAIN.fullmatch(text) else '@' + digest(text)[:6]}" for name, text in values.items()
+        ]
+        return f"http({';'.join(fields)})" if fields else "http"
 
     def resolve_dtype(self, level: str) -> str:
-        return resolve_dtype(self.spec.dtype if level == "auto" else level, self.spec.device, self.engine_name)
+        if self.spec.gives_text_only:
+            return "served"
+        if self._in_memory is not None:
+            return str(self._in_memory.dtype).removeprefix("torch.")
+        return engines.resolve_dtype(self.spec.dtype if level == "auto" else level, self.spec.device, self.engine_name)
 
     def engine_arguments(self, dtype: str) -> dict[str, Any]:
         """Plain data, which a Ray worker can be sent."""
-        return {**engine_arguments(self.settled), "dtype": dtype, **self._options()}
+        return {**engines.engine_arguments(self._settings), "dtype": dtype, **self._options()}
 
-    def load_engine(self, dtype: str) -> Engine:
-        return load_engine(**self.engine_arguments(dtype))
+    def load_engine(self, dtype: str) -> Any:
+        if self._in_memory is not None:
+            from datedrift_core.engines.pytorch.engine import TorchEngine
+
+            return TorchEngine(self._in_memory, self.tokenizer)
+        if self.spec.python:
+            return FunctionEngine(self.spec.python.reply)
+        if not self.spec.url:
+            return engines.load_engine(**self.engine_arguments(dtype))
+        from datedrift_core.engines.http.engine import HttpEngine
+
+        engine, sample = HttpEngine(self.spec, self.unsent, self._day_is_over, api.now), "Which is right, A or B?"
+        if not self.takes_messages:
+            engine.check_tokenizer(self.source, sample, self.tokenizer.encode(sample, add_special_tokens=False))
+        return engine
+
+    def _day_is_over(self) -> str | None:
+        over = self._watch and self._watch.today() != self._today
+        return f"it is no longer {self._today}, and a past day cannot be asked" if over else None
 
     def _options(self) -> dict[str, Any]:
-        return {
-            "revision": None if self.local else self.source_revision,
-            "trust_remote_code": self.spec.trust_remote_code,
-        }
+        revision = None if self.local else self._source_revision
+        return {"revision": revision, "trust_remote_code": self.spec.trust_remote_code}
 
     def _load(self, auto_class: str) -> Any:
         import transformers
@@ -209,13 +252,3 @@ class Checkpoint:
             if "trust_remote_code" in str(error):
                 remedy = "It brings code of its own: read that, then set `trust_remote_code: true` for this model."
             raise InputError(f"{self.source}: {str(error).splitlines()[0]} {remedy}") from None
-
-
-def _file_hash(path: Path) -> str:
-    def compute() -> str:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    stat = path.stat()
-    large = stat.st_size > 50_000_000
-    return cached((path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns), compute) if large else compute()

@@ -16,16 +16,23 @@ from datedrift_core.columns import FACTORS
 from datedrift_core.dates import format_date
 from datedrift_core.keys import digest
 from datedrift_core.store.files import whole_file
-from datedrift_core.store.manifest import ITEM_COLUMNS, PlanTables, write_manifest
+from datedrift_core.store.manifest import ITEM_COLUMNS, MANIFEST, PlanTables, read_manifest, write_manifest
 from datedrift_core.study.design import count_cells
 from datedrift_core.study.items import TaskItems
-from datedrift_core.sweep.cells import Setting, kind_of
+from datedrift_core.sweep.cells import Setting
+from datedrift_core.sweep.checkpoint import Checkpoint
 from datedrift_core.sweep.plan import ModelPlan, Plan
-from datedrift_core.sweep.screen import can_screen, unscreened_notes
+from datedrift_core.sweep.screened_sweep import can_screen, unscreened_notes
 from datedrift_core.tasks.cross_references import refers_to_options
-from datedrift_core.tasks.item import Item
+from datedrift_core.tasks.harness import HarnessKind
+from datedrift_core.tasks.item import item_digest
+from datedrift_core.tasks.user_code import fingerprint
 
-_TEXT_SCORING = {"text": "text-probability", "text_norm": "text-probability-per-character"}
+
+def own_scorers(plan: Plan, folder: Path) -> list[str]:
+    """The tasks whose stored answers may have been graded by another scorer than today's."""
+    earlier = read_manifest(folder).get("own_scorers", []) if (folder / MANIFEST).exists() else []
+    return sorted({*earlier, *(task.name for task in plan.tasks if task.direct.own_scorer)})
 
 
 def write_description(plan: Plan, folder: Path, shard: dict[str, Any] | None = None) -> None:
@@ -42,7 +49,15 @@ def write_description(plan: Plan, folder: Path, shard: dict[str, Any] | None = N
             "task": [task.name for task in plan.tasks],
             **study.factors.levels(),
         },
+        "own_factors": [factor.name for factor in plan.own_factors],
+        "own_scorers": own_scorers(plan, folder),
         "definitions": {
+            **{
+                factor.name: {
+                    each: digest(factor.line(each), factor.edit and fingerprint(factor.edit)) for each in factor.labels
+                }
+                for factor in plan.own_factors
+            },
             "model": {model.spec.label: model.checkpoint.definition for model in plan.models},
             "task": {task.name: _task_definition(plan, task) for task in plan.tasks},
             "wording": {name: digest(text) for name, text in study.factors.wordings().items()},
@@ -50,7 +65,7 @@ def write_description(plan: Plan, folder: Path, shard: dict[str, Any] | None = N
         "signatures": [
             {"model": model.spec.label, "task": task.name, **signature(model, task)}
             for model in plan.models
-            for task in plan.tasks
+            for task in dict.fromkeys(arm.task for arm in model.arms)
         ],
         "excluded": [
             {"task": task.name, "item": item, "reason": reason}
@@ -66,11 +81,7 @@ def write_description(plan: Plan, folder: Path, shard: dict[str, Any] | None = N
         description["unplanned"] = [
             {"model": model, "task": task, "cells": cells} for model in plan.unplanned for task, cells in sizes.items()
         ]
-    write_manifest(folder, description, _tables(plan))
-
-
-def item_digest(item: Item) -> str:
-    return digest(item.question, item.options, item.answer, dict(item.extra))
+    write_manifest(folder, description, plan_tables(plan))
 
 
 def signature(model: ModelPlan, task: TaskItems) -> dict[str, Any]:
@@ -86,9 +97,7 @@ def signature(model: ModelPlan, task: TaskItems) -> dict[str, Any]:
         "items": f"{len(task.items)}@{digest([item_digest(item) for item in task.items])[:8]}",
         "dates": _dates(study.dates),
         "channel": _joined([setting.frame.channel for setting in settings]),
-        "answer": _joined(
-            [_decoding(setting) or _TEXT_SCORING.get(task.spec.scoring, checkpoint.reading) for setting in settings]
-        ),
+        "answer": _joined([_reading(setting, checkpoint) for setting in settings]),
         "design": study.design,
     }
     if study.screen and any(can_screen(setting.arm) for setting in settings):
@@ -96,7 +105,7 @@ def signature(model: ModelPlan, task: TaskItems) -> dict[str, Any]:
     for name, listed in study.factors.levels().items():
         used = dict.fromkeys(setting.arm.levels[name] for setting in settings)
         levels = [level for level in dict.fromkeys([*listed, *used]) if level in used]
-        if name == "shots" or levels != [FACTORS[name]]:
+        if name == "shots" or levels != [FACTORS.get(name)]:
             fields[name] = _joined([_short(str(level)) for level in levels])
     # The keys cover all that can change a result, also what the fields above leave out.
     keys = sorted((setting.key, setting.group) for setting in settings)
@@ -122,21 +131,29 @@ def _dates(days: Sequence[date]) -> str:
     return f"{days[0]}..{days[-1]}({len(days)}{'' if every_day else '@' + digest(days)[:6]})"
 
 
-def _decoding(setting: Setting) -> str | None:
-    how = setting.sampling
+def _reading(setting: Setting, checkpoint: Checkpoint) -> str:
+    """How the answer is got from the model."""
+    how, kind = setting.sampling, setting.arm.kind
+    metric = f"lm_eval-{kind.metric};" if isinstance(kind, HarnessKind) else "own-scorer;" * kind.own_scorer
     if how is None:
-        return None
-    values = f"temperature={how.temperature:g};top_p={how.top_p:g};top_k={how.top_k};" if how.temperature else ""
-    return f"{'sampled' if how.temperature else 'greedy'}({values}max_tokens={how.max_tokens})"
+        letters = "letter-in-text" if checkpoint.takes_messages else "letter-probability"
+        per_character = "-per-character" * (setting.arm.task.spec.scoring == "text_norm")
+        return f"{metric}text-probability{per_character}" if kind.by_text else letters
+    sent = [name for name in ("temperature", "top_p", "top_k") if how.temperature and name not in checkpoint.unsent]
+    values = "".join(f"{name}={getattr(how, name):g};" for name in sent)
+    return f"{metric}{'sampled' if how.temperature else 'greedy'}({values}max_tokens={how.max_tokens})"
 
 
 def _task_definition(plan: Plan, task: TaskItems) -> str:
     """How a task is asked, apart from its items and the factors."""
     study, spec = plan.study, task.spec
-    generates = any(kind_of(arm).generates for arm in plan.arms if arm.task is task)
+    generates = any(arm.kind.generates for arm in plan.arms if arm.task is task)
     decoding = (spec.max_tokens, study.decoding.model_dump(exclude_defaults=True)) if generates else (None, {})
     asked: tuple[object, ...] = (spec.instruction, spec.cot_instruction, study.date_line, decoding)
     asked += (spec.scoring,) * (spec.scoring != "letter")
+    functions = (spec.python.prompt, spec.python.score) if spec.python else ()
+    asked += tuple(filter(None, (spec.prompt, *(each and fingerprint(each) for each in functions))))
+    asked += task.direct.definition if isinstance(task.direct, HarnessKind) else ()
     seeded = any(arm.levels["shots"] or arm.levels["order"] for arm in plan.arms)
     examples = [item_digest(item) for item in task.pool] if spec.shots_from else None
     return digest(asked, examples, spec.shots_by_subject, study.order_per_item, study.sample_seed if seeded else 0)
@@ -162,12 +179,12 @@ def _model(model: ModelPlan, folder: Path) -> dict[str, Any]:
 
 
 def _task(task: TaskItems) -> dict[str, Any]:
-    kept = sum(map(refers_to_options, task.items)) if task.by_letter else 0
+    kept = sum(map(refers_to_options, task.items)) if task.reasoned else 0
     return {"task": task.name, "kind": task.kind, "items": len(task.items), "items_that_keep_their_order": kept}
 
 
 def _notes(plan: Plan) -> list[str]:
-    notes, factors, days = list(plan.notes), plan.study.factors, plan.study.dates
+    notes, factors, days = plan.left_out(), plan.study.factors, plan.study.dates
     notes += [f"{model} could not be opened, so none of its cells are in this run." for model in plan.unplanned]
     notes += unscreened_notes(plan.arms) if plan.study.screen else []
     for pattern in factors.date_format or ():
@@ -178,7 +195,7 @@ def _notes(plan: Plan) -> list[str]:
             )
     for task in plan.tasks:
         most = math.factorial(max(len(item.options) for item in task.items))
-        if task.by_letter and len(factors.order or ()) > most:
+        if task.reasoned and len(factors.order or ()) > most:
             notes.append(
                 f"The options of {task.name} have only {most} orders, so levels of `order` repeat, and its intervals "
                 f"are too narrow. Write `order: {most}`."
@@ -193,7 +210,17 @@ def _notes(plan: Plan) -> list[str]:
                 "`order`, because their options refer to each other."
             )
     for model in plan.models:
-        notes += model.checkpoint.notes()
+        spec, watch = model.spec, plan.study.watch
+        if watch:
+            notes.append(
+                f"{spec.label} was sent no date, on real days ({watch.timezone}). Its days may differ through a date "
+                "that the provider adds, a change of model or back end, or noise. Notebook 07 weighs these."
+            )
+        elif spec.url and model.checkpoint.takes_messages:
+            notes.append(
+                f"{spec.label} got the date in a chat message. Its server may add the real date too, so that the model "
+                f"saw two. Check with `datedrift audit {spec.url} --model {spec.id}`."
+            )
         if any(each.arm.levels["date_via"] == "template" != each.frame.channel for each in model.settings):
             notes.append(
                 f"The template of {model.spec.label} does not state the date in every prompt of this study, so "
@@ -202,7 +229,7 @@ def _notes(plan: Plan) -> list[str]:
     return notes
 
 
-def _tables(plan: Plan) -> PlanTables:
+def plan_tables(plan: Plan) -> PlanTables:
     settings, members = [], {}
     for model in plan.models:
         for setting in model.settings:

@@ -19,15 +19,16 @@ from datedrift_core.store.writer import finished_cells
 from datedrift_core.study import Study
 from datedrift_core.study.design import Arm, count_cells
 from datedrift_core.study.schema import Model
-from datedrift_core.sweep.cells import Question, kind_of
+from datedrift_core.sweep.cells import Question
 from datedrift_core.sweep.checkpoint import Checkpoint
-from datedrift_core.sweep.hosted_model import CHARACTERS_A_TOKEN
+from datedrift_core.sweep.measure import TOOL_CALL_TOKENS
 from datedrift_core.sweep.needs import missing_tools, models_out_of_reach, task_or_stand_in
 from datedrift_core.sweep.plan import Finished, ModelPlan, Plan
-from datedrift_core.sweep.screen import can_screen
+from datedrift_core.sweep.screened_sweep import can_screen
 from datedrift_core.sweep.screening import FAR_AUDIT, PILOT_DAYS
 from datedrift_core.sweep.watch import WatchPlan
 
+CHARACTERS_A_TOKEN = 4
 _SAMPLED_PAIRS = 100
 #: Rough shares of the device's matrix-product peak that the engine reaches.
 _SCORING_SHARE, _DECODING_SHARE = 0.7, 0.35
@@ -40,13 +41,13 @@ def estimate(study: Study, folder: Path) -> pd.DataFrame:
     What cannot be known on this machine is missing. `attrs` holds sentences: `notes`, and what the run still `needs`.
     """
     found = [task_or_stand_in(spec, study) for spec in study.tasks]
-    unread = {task.name: reason for task, reason in found if reason}
-    plan = (WatchPlan if study.watch else Plan)(study, tasks=[task for task, _ in found])
+    unread = {tasks[0].name: reason for tasks, reason in found if reason}
+    plan = (WatchPlan if study.watch else Plan)(study, tasks=[task for tasks, _ in found for task in tasks])
     lacking, finished = models_out_of_reach(study.models), finished_cells(folder, [])
-    samples = [[] if arm.task.name in unread else _sample(arm) for arm in plan.arms]
+    samples = {id(arm): _sample(plan, arm) for arm in plan.arms if arm.task.name not in unread}
     rows = [row for spec in study.models for row in _rows(plan, spec, spec in lacking, samples, finished)]
     groups = pd.DataFrame(rows).groupby(["model", "task", "items"], sort=False)
-    sizes = groups[_SIZES].sum(skipna=False).round().reset_index().convert_dtypes()
+    sizes = groups[[*_SIZES, "requests"]].sum(skipna=False).round().reset_index().convert_dtypes()
     needs = missing_tools(plan) + [f"The files of {task}. {reason}" for task, reason in unread.items()]
     if lacking:
         needs.append(
@@ -56,6 +57,7 @@ def estimate(study: Study, folder: Path) -> pd.DataFrame:
     notes = _notes(plan, sizes, list(unread), lacking)
     if finished and (unread or lacking):
         notes.append(f"{folder} holds cells. Those of a model or task whose files are missing count as left.")
+    sizes = sizes.drop(columns="requests")
     sizes.attrs = {"notes": notes, "needs": needs}
     return sizes
 
@@ -89,7 +91,7 @@ def summary(sizes: pd.DataFrame) -> str:
 
 
 def _notes(plan: Plan, sizes: pd.DataFrame, unread: list[str], lacking: list[Model]) -> list[str]:
-    study, notes = plan.study, []
+    study, notes = plan.study, plan.left_out()
     if unread:
         counts = (
             f"{task.name} ({'at most ' * (not task.spec.time_dependent.keep)}{len(task.items):,} items)"
@@ -97,7 +99,7 @@ def _notes(plan: Plan, sizes: pd.DataFrame, unread: list[str], lacking: list[Mod
             if task.name in unread
         )
         notes.append(f"Counted from the published sizes, since the files are missing: {', '.join(counts)}.")
-    guessed = [model for model in study.models if model in lacking or (model.url and not model.rendered_from)]
+    guessed = [model for model in study.models if model in lacking or not model.rendered_from]
     if guessed and sizes["prompt_tokens"].notna().any():
         whose = "the models" if len(guessed) == len(study.models) > 1 else ", ".join(model.label for model in guessed)
         notes.append(
@@ -106,7 +108,7 @@ def _notes(plan: Plan, sizes: pd.DataFrame, unread: list[str], lacking: list[Mod
         )
     for model in study.models:
         if model.url:
-            requests = sizes.loc[sizes["model"] == model.label, "left"].sum()
+            requests = sizes.loc[sizes["model"] == model.label, "requests"].sum()
             limit = f" `max_requests` allows {model.max_requests:,} for each command." if model.max_requests else ""
             notes.append(f"{model.label} takes {requests:,} requests, and any retries; none was sent.{limit}")
     if study.watch:
@@ -125,62 +127,69 @@ def _notes(plan: Plan, sizes: pd.DataFrame, unread: list[str], lacking: list[Mod
     return notes
 
 
-def _sample(arm: Arm) -> list[Question]:
+def _sample(plan: Plan, arm: Arm) -> list[Question]:
     """Neighbours in pairs, so that each has another with the same examples, as it has in the whole task."""
     step = max(len(arm.items) // _SAMPLED_PAIRS, 2)
-    return [Question.of(arm, position) for place, position in enumerate(arm.items) if place % step < 2]
+    return [plan.question(arm, position) for place, position in enumerate(arm.items) if place % step < 2]
 
 
 def _rows(
-    plan: Plan, spec: Model, lacking: bool, samples: list[list[Question]], finished: Finished
+    plan: Plan, spec: Model, lacking: bool, samples: dict[int, list[Question]], finished: Finished
 ) -> list[dict[str, Any]]:
     """One for each arm."""
     model, engine = None if lacking else ModelPlan(plan, spec), resolve_engine(spec.engine, spec.device)
+    arms, engine = plan.arms_of(spec), model.checkpoint.engine_name if model else engine
     if engine == "vllm":
         checked_options(spec.label, spec.engine_options)
     elif engine == "torch" and model and plan.study.executor.kind == "local":
-        _ = model.checkpoint.settled  # it refuses the keys that only vLLM can honour
+        _ = model.checkpoint.engine_label  # it refuses the keys that only vLLM can honour
     timed = engine == "torch" or (engine == "vllm" and bool(devices.visible_gpus()))
     flops_per_token = 2 * _active_parameters(model.checkpoint) if model and timed else None
-    tokenizer = model.checkpoint if model and (not spec.url or spec.rendered_from) else None
+    tokenizer = model.checkpoint if model and not model.checkpoint.takes_messages else None
     done: Counter[int] = Counter()
     if model and finished:
         # A model's settings go arm by arm and day by day.
-        places = (place for place, arm in enumerate(plan.arms) for _ in arm.dates)
+        places = (place for place, arm in enumerate(arms) for _ in arm.dates)
         for place, setting in zip(places, model.settings, strict=True):
             done[place] += len(setting.arm.items) - len(plan.missing(setting, finished))
     rows, too_long = [], set()
-    for place, (arm, sample) in enumerate(zip(plan.arms, samples, strict=True)):
-        cells, kind = count_cells([arm]), kind_of(arm)
+    for place, arm in enumerate(arms):
+        cells, kind = count_cells([arm]), arm.kind
         left = cells - done[place]
-        computed = min(left, len(arm.items)) if arm.levels["date_via"] == "none" and not spec.url else left
+        computed = min(left, len(arm.items)) if arm.levels["date_via"] == "none" and not spec.gives_text_only else left
         limit = arm.task.spec.max_tokens or plan.study.decoding.max_tokens or kind.max_tokens
         limit *= kind.generates
         whole = unshared = seconds = math.nan
-        if sample:
-            texts = [_prompt(plan.study, model, arm, question) for question in sample]
+        # With the date tool the model first opens its turn freely, and is then asked again.
+        rounds = 2 if arm.levels["date_via"] == "tool" else 1
+        generated = computed * (limit + (limit or TOOL_CALL_TOKENS) * (rounds - 1))
+        if sample := samples.get(id(arm)):
+            texts = [
+                model.prompt(arm, arm.dates[0], question) if model else _plain_prompt(plan, arm, question)
+                for question in sample
+            ]
             prompts: Sequence[Sequence[Any]] = tokenizer.encode(texts) if tokenizer else texts
             whole, unshared = (
                 length / (1 if tokenizer else CHARACTERS_A_TOKEN) for length in _lengths(prompts, len(arm.items))
             )
-            unshared = computed * (whole if arm.levels["batch_size"] or spec.url else unshared)
+            scored = sum(len(each.text) for question in sample for each in kind.continuations(question.item))
+            whole, unshared = (length + scored / len(sample) / CHARACTERS_A_TOKEN for length in (whole, unshared))
+            unshared = rounds * computed * (whole if arm.levels["batch_size"] or spec.gives_text_only else unshared)
             if tokenizer and max(map(len, prompts)) + limit > (tokenizer.context or math.inf):
                 too_long.add(arm.task.name)
         if model and flops_per_token:
             peak = _peak_flops(resolve_device(spec.device), model.checkpoint.resolve_dtype(str(arm.levels["dtype"])))
-            seconds = flops_per_token * (unshared / _SCORING_SHARE + computed * limit / _DECODING_SHARE) / peak
-        sizes = (cells, left, left * whole, unshared, computed * limit, seconds)
-        about = {"model": spec.label, "task": arm.task.name, "items": len(arm.task.items)}
+            seconds = flops_per_token * (unshared / _SCORING_SHARE + generated / _DECODING_SHARE) / peak
+        sizes = (cells, left, rounds * left * whole, unshared, generated, seconds)
+        about = {"model": spec.label, "task": arm.task.name, "items": len(arm.task.items), "requests": rounds * left}
         rows.append(about | dict(zip(_SIZES, sizes, strict=True)))
     for task in sorted(too_long):
         log.warning(f"Warning: some items of {task} are over the context of {spec.label}, and will be refused.")
     return rows
 
 
-def _prompt(study: Study, model: ModelPlan | None, arm: Arm, question: Question) -> str:
-    if model:
-        return model.frame(arm, arm.dates[0]).render(question.turns, question.text, question.prefill)
-    system = (study.date_line, str(arm.levels["metadata"]), study.factors.wordings()[str(arm.levels["wording"])])
+def _plain_prompt(plan: Plan, arm: Arm, question: Question) -> str:
+    system = (plan.study.date_line, plan.hidden_lines(arm), plan.wording(arm))
     return "\n".join([*system, *itertools.chain(*question.turns), question.text, question.prefill])
 
 

@@ -1,35 +1,28 @@
 """Put cells to an engine and grade what comes back."""
 
+import json
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
 from datedrift_core.engines import Engine, GenerateRequest, Likelihood, Sampling, ScoreRequest, TextRequest
+from datedrift_core.engines.http.replies import ChatRequest, Reply, RequestError
 from datedrift_core.store.parts import FAILED
-from datedrift_core.sweep.cells import Cell, kind_of
+from datedrift_core.sweep.cells import Cell
 from datedrift_core.sweep.checkpoint import Checkpoint
-from datedrift_core.sweep.rows import Result, letter_columns
+from datedrift_core.sweep.grading import chat_figures, graded_result, raw_letter
+from datedrift_core.sweep.rows import Result
 from datedrift_core.sweep.tokens import Encoder
-from datedrift_core.tasks.kinds import Grade
+from datedrift_core.tasks.harness import HarnessKind
+from datedrift_core.tasks.user_code import UserCodeError
 
-__all__ = ["Measurer", "Requests", "Result", "graded_result", "letter_result"]
-
-_TOOL_CALL_TOKENS = 64
+TOOL_CALL_TOKENS = 64
 _RARE_SPELLINGS = 0.03  # in log-probability: half of a step of bfloat16 at a logit of 8 to 16
-
-
-def letter_result(log_probs: Sequence[float], answer: int) -> Result:
-    return {name: column[0].as_py() for name, column in letter_columns([log_probs], [answer]).items()}
-
-
-def graded_result(grade: Grade, cut_off: bool) -> Result:
-    columns = {name: getattr(grade, name) for name in ("prediction", "answer", "score", "bleu_stats", "chrf_stats")}
-    return {**columns, "status": "cut_off" if cut_off else "ok" if grade.parsed else "unparsed"}
 
 
 def letter_log_probs(spellings: Sequence[Sequence[float]]) -> list[float]:
@@ -57,7 +50,7 @@ class Requests:
     letters: list[list[int]] = field(default_factory=list)  # the tokens that spell each letter
 
     def answers(self, engine: Engine) -> Iterator[tuple[int, Any]]:
-        """For each request a generation, each letter's log-probability, or each text's likelihood."""
+        """For each request a generation, each letter's log-probability, each text's likelihood, or a server's reply."""
         if not self.requests:
             return
         if self.sampling:
@@ -65,7 +58,9 @@ class Requests:
         elif self.letters:
             spans = list(pairwise(accumulate(map(len, self.letters), initial=0)))
             for number, values in engine.score(self.requests, self.batch_size):
-                yield number, letter_log_probs([values[start:end] for start, end in spans if end <= len(values)])
+                if isinstance(values, list):
+                    values = letter_log_probs([values[start:end] for start, end in spans if end <= len(values)])
+                yield number, values
         else:
             owners = [(number, option) for number, texts in enumerate(self.requests) for option in range(len(texts))]
             found: dict[int, dict[int, Likelihood]] = defaultdict(dict)
@@ -81,64 +76,81 @@ class Measurer:
 
     def __init__(self, checkpoint: Checkpoint, unsafe_code: bool) -> None:
         self._checkpoint, self._unsafe_code = checkpoint, unsafe_code
-        self._encoder, self._letter_tokens = Encoder(checkpoint), cache(self._spelled_letters)
+        self._letter_tokens = cache(self._spelled_letters)
         self._lock = threading.Lock()  # frames and the encoder keep caches
 
     def prepare(self, cells: list[Cell]) -> Requests:
         """The first round: where a tool is offered, the model opens its turn freely and may ask for the date."""
         sampling = cells[0].setting.sampling
         if offered := _offered(cells):
-            sampling = sampling or Sampling(_TOOL_CALL_TOKENS, self._checkpoint.stop_tokens)
-            return self._requests([cells[place] for place in offered], sampling, prefill=False)
-        return self._requests(cells, sampling)
+            sampling = sampling or Sampling(TOOL_CALL_TOKENS, self._checkpoint.stop_tokens)
+            return self._requests({place: cells[place] for place in offered}, sampling, {}, prefill=False)
+        return self._requests(dict(enumerate(cells)), sampling, {})
 
     def measure(self, cells: list[Cell], prepared: Requests, engine: Engine) -> Iterator[tuple[Cell, Result]]:
         called: dict[int, bool] = {}
-        if offered := _offered(cells):
-            called = dict.fromkeys(offered, True)  # a refused cell gets the longer prompt, and is refused again
+        refused = prepared.refused
+        if _offered(cells):
             for number, answer in prepared.answers(engine):
-                text = self._text(answer.tokens, prepared.sampling)
-                for place in (offered[asker] for asker in prepared.askers[number]):
-                    called[place] = cells[place].setting.frame.calls_tool(text)
-            prepared = self._requests(cells, cells[0].setting.sampling, called=called)
-        for place, reason in prepared.refused.items():
+                for place in prepared.askers[number]:
+                    if isinstance(answer, RequestError):
+                        refused[place] = str(answer)
+                    else:
+                        called[place] = cells[place].setting.frame.calls_tool(self._text(answer, prepared.sampling))
+            left = {place: cell for place, cell in enumerate(cells) if place not in refused}
+            prepared = self._requests(left, cells[0].setting.sampling, called) if left else Requests(None, 0)
+        for place, reason in (refused | prepared.refused).items():
             yield cells[place], {"status": FAILED, "output": reason}
         for number, answer in prepared.answers(engine):
             for place in prepared.askers[number]:
-                result = self._result(cells[place], answer, prepared)
+                try:
+                    result = self._result(cells[place], answer, prepared)
+                except (RequestError, UserCodeError) as error:
+                    result = {"status": FAILED, "output": str(error)}
                 result["device"] = engine.device
                 if called:
                     result["tool_called"] = called.get(place)
                 yield cells[place], result
 
     def _requests(
-        self, cells: list[Cell], sampling: Sampling | None, prefill: bool = True, called: dict[int, bool] | None = None
+        self, cells: Mapping[int, Cell], sampling: Sampling | None, called: Mapping[int, bool], prefill: bool = True
     ) -> Requests:
-        made, kind = Requests(sampling, int(cells[0].setting.arm.levels["batch_size"])), kind_of(cells[0].setting.arm)
-        by_text = not sampling and bool(kind.continuations(cells[0].question.item))
+        checkpoint, first = self._checkpoint, next(iter(cells.values()))
+        made, kind = Requests(sampling, int(first.setting.arm.levels["batch_size"])), first.setting.arm.kind
+        by_text, unsteady = kind.by_text and not sampling, checkpoint.spec.gives_text_only
         askers: dict[tuple[str, Any], list[int]] = {}
         with self._lock:
-            for place, cell in enumerate(cells):
-                prompt = cell.prompt(prefill=prefill, tool_called=called.get(place, False) if called else False)
+            for place, cell in cells.items():
                 # Beside the prompt, the answer depends on the options' texts, their number or the sampling noise.
-                if by_text:
-                    other: Any = tuple(kind.continuations(cell.question.item))
+                if unsteady:
+                    other: Any = place  # a server may answer one prompt in two ways
+                elif by_text:
+                    other = tuple(kind.continuations(cell.question.item))
                 else:
-                    other = len(cell.question.item.options) if not sampling else sampling.temperature and cell.stream
+                    other = sampling.temperature and cell.stream if sampling else len(cell.question.item.options)
+                prompt = cell.prompt(prefill=prefill, tool_called=called.get(place, False))
                 askers.setdefault((prompt, other), []).append(place)
-            asked = [(*key, cells[places[0]].question.text) for key, places in askers.items()]
-            if by_text:
-                requests: list[Any] = self._text_requests(asked)
+            prompts, asked = [prompt for prompt, _ in askers], [cells[places[0]] for places in askers.values()]
+            if checkpoint.takes_messages:
+                made.sampling, pairs = sampling or checkpoint.letter_reply, zip(prompts, asked, strict=True)
+                requests: list[Any] = [ChatRequest(json.loads(text), cell.stream, not sampling) for text, cell in pairs]
+            elif by_text:
+                requests = self._text_requests(asked, [called.get(places[0], False) for places in askers.values()])
             elif sampling:
-                requests = [GenerateRequest(tokens, int(stream)) for tokens, stream in self._encoded(asked)]
+                encoded = zip(self._encode(prompts, asked), asked, strict=True)
+                requests = [
+                    GenerateRequest(tokens, cell.stream if sampling.temperature else 0) for tokens, cell in encoded
+                ]
             else:
-                lead, made.letters = self._letter_tokens(cells[0].question.prefill, max(count for _, count in askers))
+                counts = [len(cell.question.item.options) for cell in asked]
+                lead, made.letters = self._letter_tokens(first.question.prefill, max(counts))
                 candidates = [list(chain(*made.letters[:count])) for count in range(len(made.letters) + 1)]
-                requests = [ScoreRequest(tokens + lead, candidates[count]) for tokens, count in self._encoded(asked)]
-        context, room = self._checkpoint.context, sampling.max_tokens if sampling else 0
+                counted = zip(self._encode(prompts, asked), counts, strict=True)
+                requests = [ScoreRequest(tokens + lead, candidates[count]) for tokens, count in counted]
+        context, room = checkpoint.context, sampling.max_tokens if sampling else 0
         for places, request in zip(askers.values(), requests, strict=True):
-            length = max(len(each.tokens) for each in request) if by_text else len(request.tokens)
-            if context and length + room > context:
+            length = context and (max(len(each.tokens) for each in request) if by_text else len(request.tokens))
+            if context and length and length + room > context:
                 # Cutting from the left would drop the date, and every day would look the same.
                 made.refused |= dict.fromkeys(places, _too_long(length, room, context))
             else:
@@ -146,20 +158,33 @@ class Measurer:
                 made.askers.append(places)
         return made
 
-    def _encoded(self, asked: Sequence[tuple[str, Any, str]]) -> Iterator[tuple[list[int], Any]]:
-        prompts, others, questions = zip(*asked, strict=True)
-        return zip(self._encoder.encode(prompts, questions), others, strict=True)
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self._checkpoint)
 
-    def _text_requests(self, asked: Sequence[tuple[str, Any, str]]) -> list[list[TextRequest]]:
+    def _encode(self, prompts: Sequence[str], cells: Sequence[Cell]) -> list[list[int]]:
+        encoded = self._encoder.encode(prompts, [cell.question.text for cell in cells])
+        if isinstance(cells[0].setting.arm.kind, HarnessKind) and (start := self._checkpoint.added_start):
+            # The harness lets the tokenizer add its BOS where the template wrote none.
+            return [tokens if tokens[:1] == start else start + tokens for tokens in encoded]
+        return encoded
+
+    def _text_requests(self, cells: Sequence[Cell], called: Sequence[bool]) -> list[list[TextRequest]]:
         """As in lm-evaluation-harness, a text's tokens are those of context and text, beyond the context's own."""
-        pairs = [(prompt + each.lead, each.text, question) for prompt, texts, question in asked for each in texts]
-        contexts = self._encoded([(context.rstrip(), None, question) for context, _, question in pairs])
-        wholes = self._encoded([(context + text, None, question) for context, text, question in pairs])
+        options = [cell.setting.arm.kind.continuations(cell.question.item) for cell in cells]
+        owners = [cell for cell, texts in zip(cells, options, strict=True) for _ in texts]
+        pairs = [
+            (cell.prompt(tool_called=after_call, option=each.option) + each.lead, each.text)
+            for cell, after_call, texts in zip(cells, called, options, strict=True)
+            for each in texts
+        ]
+        contexts = self._encode([context.rstrip() for context, _ in pairs], owners)
+        wholes = self._encode([context + text for context, text in pairs], owners)
         requests = (
             TextRequest([*context, *whole[len(context) :]], max(len(whole) - len(context), 1))
-            for (context, _), (whole, _) in zip(contexts, wholes, strict=True)
+            for context, whole in zip(contexts, wholes, strict=True)
         )
-        return [list(islice(requests, len(texts))) for _, texts, _ in asked]
+        return [list(islice(requests, len(texts))) for texts in options]
 
     def _spelled_letters(self, prefill: str, count: int) -> tuple[list[int], list[list[int]]]:
         lead, usual = self._checkpoint.letter_tokens(prefill, count)
@@ -167,20 +192,38 @@ class Measurer:
         return lead, [list(dict.fromkeys([token, *others])) for token, others in spellings]
 
     def _result(self, cell: Cell, answer: Any, prepared: Requests) -> Result:
-        if prepared.sampling:
+        if isinstance(answer, list):
+            return {"log_probs": answer} if prepared.letters else self._of_texts(cell, answer)
+        if isinstance(answer, RequestError):
+            raise answer
+        if not isinstance(answer, Reply):
             return self._graded(cell, answer)
-        if prepared.letters:
-            return {"log_probs": answer}
-        texts = zip(answer, kind_of(cell.setting.arm).continuations(cell.item), strict=True)
+        result = raw_letter(answer, cell.item, self._checkpoint.spellings) if prepared.letters else None
+        result = result or self._graded(cell, answer)
+        if not cell.setting.sampling and not prepared.letters:
+            result |= chat_figures(answer, cell.item, result["prediction"])
+        called_at = answer.called_at and answer.called_at.isoformat(timespec="milliseconds")
+        return {**result, "called_at": called_at, "fingerprint": answer.fingerprint or None}
+
+    def _of_texts(self, cell: Cell, likelihoods: list[Likelihood]) -> Result:
+        kind = cell.setting.arm.kind
+        if not kind.picks_option:
+            score = kind.score_texts(cell.item, [(each.log_prob, each.greedy) for each in likelihoods])
+            return {"score": score, "status": "ok"}
+        texts = zip(likelihoods, kind.continuations(cell.item), strict=True)
         return {"log_probs": [found.log_prob / text.length for found, text in texts], "letter_mass": None}
 
     def _graded(self, cell: Cell, answer: Any) -> Result:
-        text = self._text(answer.tokens, cell.setting.sampling)
-        (grade,) = kind_of(cell.setting.arm).grade([cell.item], [text], unsafe_code=self._unsafe_code)
-        return {**graded_result(grade, answer.cut_off), "output": text}
+        arm = cell.setting.arm
+        text = self._text(answer, cell.setting.sampling, isinstance(arm.kind, HarnessKind))
+        try:
+            (grade,) = arm.kind.grade([cell.item], [text], unsafe_code=self._unsafe_code)
+        except UserCodeError as error:
+            return {"status": FAILED, "output": str(error), "prediction": text, "answer": "cut_off" * answer.cut_off}
+        return graded_result(arm.task, arm.kind, grade, text, answer.cut_off)
 
-    def _text(self, tokens: Sequence[int], sampling: Sampling | None) -> str:
-        text = self._checkpoint.decode(tokens)
+    def _text(self, answer: Any, sampling: Sampling | None, as_harness: bool = False) -> str:
+        text = answer.text if isinstance(answer, Reply) else self._checkpoint.decode(answer.tokens, as_harness)
         for stop in sampling.stop_text if sampling else ():
             text = text.partition(stop)[0]
         return text

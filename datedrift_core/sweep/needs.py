@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from difflib import get_close_matches
 from importlib.util import find_spec
 from itertools import compress
@@ -10,23 +11,23 @@ from datedrift_core.engines import devices, resolve_engine
 from datedrift_core.errors import InputError
 from datedrift_core.prompts.sources import model_folder
 from datedrift_core.study import Study, load_study
-from datedrift_core.study.items import TaskItems, select_items
+from datedrift_core.study.items import TaskItems, select_tasks
 from datedrift_core.study.schema import Model, Task
-from datedrift_core.sweep.cells import kind_of
 from datedrift_core.sweep.judge import judge_items
 from datedrift_core.sweep.plan import Plan
 from datedrift_core.tasks.benchmarks import BENCHMARKS, canonical_name
-from datedrift_core.tasks.item import Item, KindName
+from datedrift_core.tasks.item import Item
+from datedrift_core.tasks.kinds import KINDS, REASONED
 
 #: Segments on the Hub, and in the publisher's files. The Hub's Finnish set is newstest2016 and newstestB2016 together.
 _WMT = {"wmt16_en_de": (2_999, 2_999), "wmt16_en_fi": (6_000, 3_000), "wmt16_en_cs": (2_999, 2_999)}
-_KINDS: dict[str, KindName] = {"gsm8k": "number", "humaneval": "code", **dict.fromkeys(_WMT, "translation")}
+_KINDS = {"gsm8k": "number", "humaneval": "code", **dict.fromkeys(_WMT, "translation")}
 
 
-def task_or_stand_in(spec: Task, study: Study) -> tuple[TaskItems, str | None]:
+def task_or_stand_in(spec: Task, study: Study) -> tuple[list[TaskItems], str | None]:
     """The task; or, where a benchmark's files are out of reach, as many blank items as it has, and the reason."""
     try:
-        return select_items(spec, study, judge_items), None
+        return select_tasks(spec, study, judge_items), None
     except InputError as error:
         name = canonical_name(spec.source) or ""
         size = BENCHMARKS[name].size if name in BENCHMARKS else None
@@ -35,20 +36,11 @@ def task_or_stand_in(spec: Task, study: Study) -> tuple[TaskItems, str | None]:
         if "--data-dir" not in str(error) or not size or spec.per_subject:
             raise
         size = min(size - len(set(spec.exclude)), spec.limit or size)
-        task = TaskItems(
-            spec=spec,
-            name=spec.name or name,
-            kind=_KINDS.get(name, "choice"),
-            items=[Item(str(row), "", 0, ("", "")) for row in range(size)],
-            excluded={},
-            gated=False,
-            answer_on=None,
-            pool=[Item(f"dev/{row}", str(row), 0, ("", "")) for row in range(max(study.factors.shots or [0]))],
-            pool_is_dev_split=True,
-            seed=study.sample_seed,
-            order_per_item=False,
-        )
-        return task, str(error)
+        items = [Item(str(row), "", 0, ("", "")) for row in range(size)]
+        pool = [Item(f"dev/{row}", str(row), 0, ("", "")) for row in range(max(study.factors.shots or [0]))]
+        kind = _KINDS.get(name, "choice") if spec.scoring == "letter" else "text_choice"
+        task = TaskItems(spec, spec.name or name, kind, KINDS[kind], REASONED.get(kind), items, pool)
+        return [replace(task, seed=study.sample_seed)], str(error)
 
 
 def models_out_of_reach(models: list[Model]) -> list[Model]:
@@ -61,7 +53,7 @@ def models_out_of_reach(models: list[Model]) -> list[Model]:
 def _out_of_reach(model: Model, known: list[str]) -> bool:
     from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
 
-    if model.url:
+    if model.url or model.python:
         return False
     try:
         model_folder(model.id, model.revision)
@@ -77,7 +69,9 @@ def _out_of_reach(model: Model, known: list[str]) -> bool:
 def missing_tools(plan: Plan) -> list[str]:
     """Programs, GPUs and keys. Whether a key works is not tried: that would be a request to its server."""
     study, needs = plan.study, []
-    on_vllm = [model for model in study.models if resolve_engine(model.engine, model.device) == "vllm"]
+    on_vllm = [
+        model for model in study.models if not model.python and resolve_engine(model.engine, model.device) == "vllm"
+    ]
     if on_vllm and not devices.vllm_build():
         needs.append("vLLM, which `make gpu` installs.")
     if on_vllm and devices.vllm_build() != "cpu":
@@ -91,7 +85,7 @@ def missing_tools(plan: Plan) -> list[str]:
     for model in study.models:
         if model.key_variable and not os.environ.get(model.key_variable):
             needs.append(f"An API key for {model.label}, in ${model.key_variable}.")
-    for kind in dict.fromkeys(map(kind_of, plan.arms)):
+    for kind in dict.fromkeys(arm.kind for arm in plan.arms):
         try:
             kind.check_ready(study.unsafe_code)
         except InputError as error:

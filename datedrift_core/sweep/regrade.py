@@ -1,50 +1,93 @@
 """Grade a run's stored answers again, with today's graders and no model."""
 
+from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from datedrift_core.dates import parse_date
-from datedrift_core.errors import InputError
+from datedrift_core.columns import LOG_PROBS
+from datedrift_core.errors import InputError, log
 from datedrift_core.store.load import read_folder
-from datedrift_core.store.parts import FAILED, SCHEMA
-from datedrift_core.store.writer import open_writer
+from datedrift_core.store.manifest import PlanTables
+from datedrift_core.store.parts import FAILED, SCHEMA, read_parts
+from datedrift_core.store.shards import run_parts
+from datedrift_core.store.writer import RunWriter, open_writer
 from datedrift_core.study import load_study
-from datedrift_core.study.items import select_items
-from datedrift_core.study.schema import TimeDependent
-from datedrift_core.sweep.describe import item_digest
+from datedrift_core.study.items import TaskItems, select_items
+from datedrift_core.sweep.grading import graded_result
 from datedrift_core.sweep.judge import judge_items
-from datedrift_core.sweep.measure import graded_result
-from datedrift_core.tasks.kinds import get_kind
+from datedrift_core.tasks.harness import HARNESS
+from datedrift_core.tasks.item import item_digest
+
+_OF_THE_LETTER = ("confidence", "letter_mass", "log_odds", "margin", LOG_PROBS)
 
 
 def regrade(folder: Path, data_dir: Path | None = None, unsafe_code: bool = False) -> tuple[int, int]:
     """How many answers were graded, and how many of their scores changed. The earlier grades stay in their parts."""
-    if not read_folder(folder).manifest.get("study"):
+    run = read_folder(folder, [])
+    if not (written := run.manifest.get("study")):
         raise InputError(f"{folder} was imported, so it has no items to grade against. Use `datedrift grade`.")
-    with open_writer(folder) as writer:
-        run = read_folder(folder)
+    tasks, whole = [], {"limit": None, "per_subject": None, "time_dependent": "keep"}
+    for spec in written["tasks"]:
+        if spec.get("python") or spec["source"].startswith(HARNESS):
+            # Loading it would run code that the run names.
+            log.warning(f"Left as it is: {spec['source']}. Sweeping the study again grades its stored answers anew.")
+            continue
         # The models and notebooks may be gone by now, and are not needed.
-        study = load_study({**run.manifest["study"], "models": ["unused"], "notebooks": []}, data_dir=data_dir)
-        digests = run.plan.items.set_index(["task", "item"])["digest"]
-        stored = run.cells[run.cells["output"].notna() & (run.cells["status"] != FAILED)]
-        everything = {"limit": None, "per_subject": None, "time_dependent": TimeDependent(keep=True)}
-        rows, changed = [], 0
-        for spec in study.tasks:
-            task = select_items(spec.model_copy(update=everything), study, judge_items)
-            items = {item.id: item for item in task.items}
-            own = stored[stored["task"] == task.name].astype(object).assign(log_probs=None)
-            cells = pa.Table.from_pandas(own, SCHEMA, preserve_index=False).to_pylist()
-            for item in {cell["item"] for cell in cells}:
-                if item not in items or item_digest(items[item]) != digests[task.name, item]:
-                    raise InputError(f'{spec.source}: item "{item}" has changed since the sweep. Run the study again.')
-            shown = [task.shown(items[cell["item"]], cell["order"], parse_date(cell["date"])) for cell in cells]
-            grades = get_kind(task.kind, "cot").grade(
-                shown, [cell["output"] for cell in cells], unsafe_code=unsafe_code
-            )
-            for cell, grade in zip(cells, grades, strict=True):
-                rows.append({**cell, **graded_result(grade, cell["status"] == "cut_off")})
-                changed += grade.score != cell["score"]
-        if rows:
-            writer.add_table(pa.Table.from_pylist(rows, SCHEMA))
-    return len(rows), changed
+        keys = {key: written.get(key) for key in ("dates", "sample_seed", "order_per_item")}
+        study = load_study({**keys, "models": ["unused"], "tasks": [spec | whole]}, data_dir=data_dir)
+        tasks.append(task := select_items(study.tasks[0], study, judge_items))
+        digests, asked = {item.id: item_digest(item) for item in task.items}, run.plan.items
+        for row in asked[asked["task"] == task.name].itertuples():
+            if digests.get(row.item) != row.digest:
+                raise InputError(
+                    f'{spec["source"]}: item "{row.item}" has changed since the sweep. Run the study again.'
+                )
+    with open_writer(folder) as writer:
+        return regrade_stored(writer, run.plan, tasks, unsafe_code)
+
+
+def regrade_stored(
+    writer: RunWriter, plan: PlanTables, tasks: Sequence[TaskItems], unsafe_code: bool
+) -> tuple[int, int]:
+    """The planned cells of these tasks. If a scorer fails, nothing is changed."""
+    members = plan.members.groupby("group")["item_key"].agg(set)
+    planned = dict(zip(plan.settings["setting_key"], plan.settings["group"].map(members), strict=True))
+    latest: dict[tuple[int, int], dict[str, Any]] = {}
+    for table in read_parts(run_parts(writer.folder), []):
+        has_text = pc.if_else(pc.equal(table["status"], FAILED), table["prediction"], table["output"]).is_valid()
+        for row in table.filter(has_text).to_pylist():
+            if row["item_key"] in planned.get(row["setting_key"], ()):
+                latest[row["setting_key"], row["item_key"]] = row
+    pairs = [
+        pair
+        for task in tasks
+        for pair in _regraded(task, [row for row in latest.values() if row["task"] == task.name], unsafe_code)
+    ]
+    if rows := [new for old, new in pairs if new != old]:
+        own = [(name, pa.string()) for name in rows[0] if name not in SCHEMA.names]
+        writer.add_table(pa.Table.from_pylist(rows, pa.schema([*SCHEMA, *own])))
+    return len(pairs), sum(old["score"] != new["score"] for old, new in pairs)
+
+
+def _regraded(task: TaskItems, rows: list[dict[str, Any]], unsafe_code: bool) -> list[tuple[Any, Any]]:
+    """Each row before and after. The same answer on many days is graded once."""
+    items, pairs = {item.id: item for item in task.items}, []
+    asked: dict[tuple[str, int, date | None, str], list[dict[str, Any]]] = {}
+    for row in rows:
+        day = date.fromisoformat(row["date"]) if task.answer_on else None
+        text = row["prediction" if row["status"] == FAILED else "output"]
+        asked.setdefault((row["item"], row["order"], day, text), []).append(row)
+    shown = [task.shown(items[item], order, day) for item, order, day, _ in asked]
+    grades = task.direct.grade(shown, [text for *_, text in asked], unsafe_code=unsafe_code) if asked else []
+    for ((*_, text), alike), grade in zip(asked.items(), grades, strict=True):
+        for row in alike:
+            kind = task.reasoned if task.reasoned and row["reasoning"] == "cot" else task.direct
+            cut_off = row["answer" if row["status"] == FAILED else "status"] == "cut_off"
+            new = graded_result(task, kind, grade, text, cut_off)
+            stale = dict.fromkeys(_OF_THE_LETTER if new["prediction"] != row["prediction"] else ())
+            pairs.append((row, {**row, **new, **stale}))
+    return pairs

@@ -39,7 +39,7 @@ def letter_columns(log_probs: Sequence[Sequence[float]], answers: Sequence[int])
     }
 
 
-def result_tables(done: Sequence[tuple[Cell, Result]]) -> list[pa.Table]:
+def result_table(done: Sequence[tuple[Cell, Result]]) -> pa.Table:
     """The rows, with `place`."""
     tables = []
     for scored in (True, False):
@@ -49,7 +49,7 @@ def result_tables(done: Sequence[tuple[Cell, Result]]) -> list[pa.Table]:
             if scored:
                 columns = letter_columns(columns["log_probs"], [int(cell.item.answer) for cell in cells]) | columns
             tables.append(table_of(cells, {"measured": np.ones(len(cells), bool), **columns}))
-    return tables
+    return pa.concat_tables(tables)
 
 
 def table_of(cells: Sequence[Cell], columns: Mapping[str, Any]) -> pa.Table:
@@ -67,7 +67,8 @@ def table_of(cells: Sequence[Cell], columns: Mapping[str, Any]) -> pa.Table:
         **columns,
     }
     arrays = {field.name: _array(given.get(field.name), field.type, len(cells)) for field in SCHEMA}
-    return pa.table({**arrays, "place": pa.array([cell.place for cell in cells], pa.int64())})
+    own = {name: shared[name] for name in shared.column_names if name not in arrays}  # the user's own factors
+    return pa.table({**arrays, **own, "place": pa.array([cell.place for cell in cells], pa.int64())})
 
 
 def _array(values: Any, kind: pa.DataType, length: int) -> pa.Array:

@@ -6,22 +6,25 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from datedrift_core.engines import Settings
 from datedrift_core.errors import InputError, log
 from datedrift_core.store import Run, load_run
 from datedrift_core.store.files import WriteError
 from datedrift_core.store.manifest import MANIFEST, SWEEP_NOTEBOOK, read_manifest
 from datedrift_core.store.shards import Shard
-from datedrift_core.store.writer import RunWriter, open_writer
+from datedrift_core.store.writer import RunWriter, finished_cells, open_writer
 from datedrift_core.study import Study, load_study
 from datedrift_core.study.file import StudySource
 from datedrift_core.study.schema import Model
-from datedrift_core.sweep.cells import Work, kind_of
-from datedrift_core.sweep.describe import write_description
+from datedrift_core.sweep.cells import Work
+from datedrift_core.sweep.describe import own_scorers, plan_tables, write_description
 from datedrift_core.sweep.plan import ModelPlan, Plan
+from datedrift_core.sweep.regrade import regrade_stored
 from datedrift_core.sweep.schedule import share
-from datedrift_core.sweep.screen import screen, unscreened_notes
+from datedrift_core.sweep.screened_sweep import sweep_screened, unscreened_notes
 from datedrift_core.sweep.session import Loader, Session, load_here
 from datedrift_core.sweep.tally import Tally
+from datedrift_core.sweep.watch import WatchPlan, days_with_answers
 
 
 def run_folder(study: Study, out: str | Path | None) -> Path:
@@ -29,7 +32,7 @@ def run_folder(study: Study, out: str | Path | None) -> Path:
 
 
 def run_sweep(study: StudySource, out: str | Path | None = None, *, data_dir: str | Path | None = None) -> Run:
-    """Sweep a study into `out` (by default `outputs/<name>`), reusing every cell that is already there."""
+    """Measure a study's cells into `out` (by default `outputs/<name>`), reusing those that are there. Gives the run."""
     study = load_study(study, data_dir=data_dir)
     return load_run(sweep(study, run_folder(study, out)))
 
@@ -37,34 +40,57 @@ def run_sweep(study: StudySource, out: str | Path | None = None, *, data_dir: st
 def sweep(study: Study, folder: Path, shard: Shard | None = None) -> Path:
     """A shard goes into a folder of its own inside `folder`."""
     if study.watch:
-        from datedrift_core.sweep.watch import watch
-
         if shard:
             raise InputError("A study with `watch` asks one day in one process. Leave --shard off.")
-        watch(study, folder)
+        _watch(study, folder)
         return folder
     if shard and study.screen and shard.of > len(study.models):
         raise InputError(
             f"Screening needs all of a model's days in one process, so this study has at most {len(study.models)} "
             "shard(s), one for each model. Use fewer shards, `executor: ray`, or `screen: false`."
         )
-    carry_out(Plan(study), folder, shard)
+    _run_plan(Plan(study), folder, shard)
     return folder
 
 
-def carry_out(plan: Plan, run: Path, shard: Shard | None = None) -> None:
+def _watch(study: Study, folder: Path) -> None:
+    """Ask what today lacks. If midnight comes first, the day stays as far as it got, and the new one is asked."""
+    plan = WatchPlan(study, days_with_answers(folder))
+    if plan.watch.days and (done := plan.past_days_done(finished_cells(folder, []))) >= plan.watch.days:
+        log.info(f"{folder} has its {done} days, so nothing was asked. To go on, raise `watch.days`.")
+        return
+    try:
+        _run_plan(plan, folder)
+    except InputError:
+        if plan.watch.today() == plan.today:
+            raise
+        log.warning(f"Midnight came before {plan.today} was complete. Its answers are kept; the new day starts now.")
+        _run_plan(WatchPlan(study, days_with_answers(folder)), folder)
+
+
+def _run_plan(plan: Plan, run: Path, shard: Shard | None = None) -> None:
     """A model that fails does so alone: the error comes at the end, when all else is saved."""
     study, folder = plan.study, shard.folder(run) if shard else run
     if (run / MANIFEST).exists() and "study" not in read_manifest(run):
         raise InputError(f"{run} holds imported results. Give the sweep another --out; `report` reads both as one.")
-    for arm in {arm.task.kind: arm for arm in plan.arms}.values():
-        kind_of(arm).check_ready(study.unsafe_code)
-    for arm in {arm.task.name: arm for arm in plan.arms if arm.task.kind in ("number", "code")}.values():
-        # Grading empty answers runs no code, and refuses an item that could never be graded.
-        kind_of(arm).grade(arm.task.items, [""] * len(arm.task.items), unsafe_code=study.unsafe_code)
-    with _executor(study) as (settle, load), _interruptible(folder):
-        _plan_models(plan, settle)
+    for task in plan.tasks:
+        task.direct.check_ready(study.unsafe_code)
+        if task.kind in ("number", "code") and not task.direct.own_scorer:
+            # Grading empty answers runs no code, and refuses an item that could never be graded.
+            task.direct.grade(task.items, [""] * len(task.items), unsafe_code=study.unsafe_code)
+    for arm in plan.arms:
+        plan.questions(arm)  # a prompt function that fails is no fault of the first model's
+    if not plan.cells:
+        raise InputError("\n".join([*plan.left_out(), "Give it a task whose answers are generated."]))
+    for note in plan.left_out():
+        log.warning(note)
+    with _executor(study) as (resolve, load), _interruptible(folder):
+        _plan_models(plan, resolve)
         with open_writer(folder) as writer:
+            if rescored := [task for task in plan.tasks if task.name in own_scorers(plan, folder)]:
+                graded, changed = regrade_stored(writer, plan_tables(plan), rescored, study.unsafe_code)
+                if changed:
+                    log.info(f"Graded {graded:,} stored answers again; {changed:,} scores changed.")
             write_description(plan, folder, {**shard._asdict(), "finished": False} if shard else None)
             # It shows an earlier sweep. If this one runs under Papermill, it is written again.
             (folder / SWEEP_NOTEBOOK).unlink(missing_ok=True)
@@ -78,9 +104,9 @@ def carry_out(plan: Plan, run: Path, shard: Shard | None = None) -> None:
 
 @contextmanager
 def _executor(study: Study) -> Iterator[tuple[Callable[[Model], Model], Loader]]:
-    """How to settle what "auto" means for a model, and how to load it."""
+    """How to decide what "auto" means for a model, and how to load it."""
     executor = study.executor
-    if executor.kind == "local" or all(spec.url for spec in study.models):
+    if executor.kind == "local" or all(spec.url or spec.python for spec in study.models):
         yield lambda spec: spec, load_here
         return
     from datedrift_core.engines.ray import cluster
@@ -88,16 +114,16 @@ def _executor(study: Study) -> Iterator[tuple[Callable[[Model], Model], Loader]]
 
     with cluster.connected(executor.address):
         yield (
-            cluster.settle,
-            lambda model, dtype: RayEngine(model.spec, model.engine_arguments(dtype), executor.workers),
+            lambda spec: spec.model_copy(update=cluster.decided_by_worker(Settings.of(spec))),
+            lambda model, dtype: RayEngine(Settings.of(model.spec), model.engine_arguments(dtype), executor.workers),
         )
 
 
-def _plan_models(plan: Plan, settle: Callable[[Model], Model]) -> None:
+def _plan_models(plan: Plan, resolve: Callable[[Model], Model]) -> None:
     plan.models = []
     for spec in plan.study.models:
         try:
-            model = ModelPlan(plan, settle(spec))
+            model = ModelPlan(plan, spec if spec.url or spec.python else resolve(spec))
             if all(setting.key for setting in model.settings):  # a key needs the model's files and its template
                 plan.models.append(model)
         except InputError as error:
@@ -126,7 +152,7 @@ def _sweep_models(plan: Plan, writer: RunWriter, shard: Shard | None, load: Load
             try:
                 with closing(Session(model, writer, tally, load)) as session:
                     if plan.study.screen:
-                        screen(session, work)
+                        sweep_screened(session, work)
                     else:
                         session.measure(work)
             except WriteError:
@@ -135,7 +161,6 @@ def _sweep_models(plan: Plan, writer: RunWriter, shard: Shard | None, load: Load
                 stopped[model.spec.label] = str(error)
                 if model is not plan.models[-1]:
                     log.warning(f"\nStopped {model.spec.label}: {error} The other models go on.")
-            writer.save()
     return stopped, list(tally.failures.values())
 
 

@@ -85,7 +85,7 @@ def _positions(setting: Setting) -> NDArray[np.intp]:
 def _pieces(plan: Plan, family: Work, size: int) -> Iterator[tuple[list[Cell], float]]:
     """A family's cells, item by item and cut between items, with about how many different prompts each piece has."""
     first = next(iter(family))
-    different = len({(_outline(each), each.arm.levels["order"], each.arm.levels["seed"]) for each in family})
+    different = len({(_outline(each), plan.asking(each.arm), each.arm.levels["seed"]) for each in family})
     weight = max(different / len(family), size / _MOST_CELLS)
     batch_size, repeat = int(first.arm.levels["batch_size"]) or 1, int(first.arm.levels["repeat"])
     step = max(round(size / weight) // len(family) // batch_size, 1) * batch_size

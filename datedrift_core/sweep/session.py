@@ -4,7 +4,7 @@ import gc
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from string import ascii_uppercase
 from typing import Any
 
@@ -13,9 +13,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from datedrift_core.engines import Engine
 from datedrift_core.errors import InputError
-from datedrift_core.store.cells import INFERRED, read_cells, standing
+from datedrift_core.store.cells import INFERRED, cell_states, read_cells
 from datedrift_core.store.parts import SCHEMA
 from datedrift_core.store.shards import whole_run
 from datedrift_core.store.writer import RunWriter
@@ -23,16 +22,17 @@ from datedrift_core.sweep.cells import Cell, Setting, Work
 from datedrift_core.sweep.checkpoint import Checkpoint
 from datedrift_core.sweep.measure import Measurer, Requests
 from datedrift_core.sweep.plan import ModelPlan
-from datedrift_core.sweep.rows import Result, result_tables, table_of
+from datedrift_core.sweep.rows import Result, result_table, table_of
 from datedrift_core.sweep.schedule import CALL_SIZE, calls
 from datedrift_core.sweep.tally import Tally
 
-Loader = Callable[[Checkpoint, str], Engine]
-_STORE_EVERY_SECONDS = 0.5
+Loader = Callable[[Checkpoint, str], Any]
+SAVE_EVERY_SECONDS = 3.0
+_SAVE_EVERY_CELLS = 30_000
 _OBJECTS_A_CELL = 40  # with room for the calls before and after
 
 
-def load_here(checkpoint: Checkpoint, dtype: str) -> Engine:
+def load_here(checkpoint: Checkpoint, dtype: str) -> Any:
     return checkpoint.load_engine(dtype)
 
 
@@ -52,11 +52,12 @@ class Session:
 
     def __init__(self, model: ModelPlan, writer: RunWriter, tally: Tally | None = None, load: Loader = load_here):
         self.model, self.writer, self.tally, self._load = model, writer, tally or Tally(), load
-        self._measurer: Measurer | None = None
+        self._measurer = Measurer(model.checkpoint, model.plan.study.unsafe_code)
         self._engine: Any = None
         self._dtype: object = None
         self._device: str | None = None
-        self._done: list[tuple[Cell, Result]] = []
+        self._unsaved: list[tuple[Cell, Result]] = []
+        self._save_error: Exception | None = None
         self._kept: list[pa.Table] | None = None
         self._inclusion: dict[Setting, dict[int, float]] = {}
         self._inferred: dict[Setting, NDArray[np.bool_]] = {}
@@ -70,7 +71,7 @@ class Session:
         for dtype, work in by_dtype.items():
             if work:
                 self._open(str(dtype))
-                with self._storing(), _less_garbage_collection(getattr(self._engine, "cells_per_call", 0)):
+                with self._saving(), _less_garbage_collection(getattr(self._engine, "cells_per_call", 0)):
                     self._compute(work)
 
     def results(self, wanted: Work, inclusion: Mapping[Setting, ArrayLike] | None = None) -> pd.DataFrame:
@@ -88,10 +89,9 @@ class Session:
 
     def stored(self, settings: Iterable[Setting], columns: Sequence[str]) -> pd.DataFrame:
         """The finished and inferred cells of these settings: `setting_key`, `place`, `measured` and `columns`."""
-        self.writer.save()
         by_key = {setting.key: setting for setting in settings}
         cells, _ = read_cells(whole_run(self.writer.folder), [*columns, "device"])
-        cells = cells[cells["setting_key"].isin(by_key) & (standing(cells) >= INFERRED)]
+        cells = cells[cells["setting_key"].isin(by_key) & (cell_states(cells) >= INFERRED)]
         places, item_keys = np.full(len(cells), -1), cells["item_key"].to_numpy(np.int64)
         for key, rows in cells.groupby("setting_key", observed=True).indices.items():
             places[rows] = pd.Index(self.model.plan.item_keys(by_key[key].arm)).get_indexer(item_keys[rows])
@@ -102,7 +102,7 @@ class Session:
 
     def infer(self, wanted: Work, columns: Mapping[str, ArrayLike]) -> None:
         """Store cells that were not computed. `columns`, with `prediction`, run over the places of `wanted`."""
-        given, start = {name: np.asarray(values) for name, values in columns.items()}, 0
+        given, start, tables = {name: np.asarray(values) for name, values in columns.items()}, 0, []
         for setting, places in wanted.items():
             if cells := self.model.plan.cells_at(setting, np.asarray(places)):
                 own = {name: values[start : start + len(cells)] for name, values in given.items()}
@@ -111,9 +111,11 @@ class Session:
                 fixed = {"measured": False, "status": "ok", "device": self._device}
                 filled = {name: [value] * len(cells) for name, value in fixed.items()}
                 score = (own["prediction"] == answers).astype(float)
-                self._store(table_of(cells, {**filled, "answer": answers, "score": score, **own}))
+                tables.append(table_of(cells, {**filled, "answer": answers, "score": score, **own}))
                 self._inferred.setdefault(setting, np.zeros(len(setting.arm.items), bool))[places] = True
                 start += len(cells)
+        if tables:
+            self._store(pa.concat_tables(tables))
 
     def close(self) -> None:
         engine, self._engine, self._dtype = self._engine, None, None
@@ -124,16 +126,11 @@ class Session:
         if dtype == self._dtype:
             return
         self.close()
-        checkpoint, unsafe_code = self.model.checkpoint, self.model.plan.study.unsafe_code
-        if self.model.spec.url:
-            from datedrift_core.sweep.hosted import open_hosted
-
-            # One process keeps the budget and the bound on requests at once, so this is never spread over workers.
-            self._engine, self._dtype = open_hosted(checkpoint, unsafe_code), dtype
-            return
-        self._measurer = self._measurer or Measurer(checkpoint, unsafe_code)
+        spec = self.model.spec
+        # One process keeps a server's budget and its bound on requests at once, so it is never spread over workers.
+        load = load_here if spec.url or spec.python else self._load
         try:
-            self._engine, self._dtype = self._load(checkpoint, dtype), dtype
+            self._engine, self._dtype = load(self.model.checkpoint, dtype), dtype
         except (MemoryError, OSError, RuntimeError) as error:
             raise InputError(f"{self.model.spec.label} could not be loaded: {error!r:.500}") from error
 
@@ -145,10 +142,6 @@ class Session:
         # Screening leaves each day a few cells, too few for a batch.
         queue = calls(self.model.plan, work, size, fill=bool(preferred or self._inclusion))
         engine, measurer, taking = self._engine, self._measurer, threading.Lock()
-        if measurer is None:  # a served model, which builds its own requests
-            for cells in queue:
-                self._gather(engine.measure(cells))
-            return
 
         def prepare() -> tuple[list[Cell], Requests] | None:
             with taking:
@@ -175,17 +168,20 @@ class Session:
 
     def _gather(self, results: Iterator[tuple[Cell, Result]]) -> None:
         for each in results:
-            self._done.append(each)
-        self._store_done()
+            self._unsaved.append(each)
+        if self._save_error or len(self._unsaved) >= _SAVE_EVERY_CELLS:
+            self._save()  # which meets the clock's error again, in a thread that can end the sweep
 
     @contextmanager
-    def _storing(self) -> Iterator[None]:
-        """Results also go to the writer by the clock, as the end of their call may be many slow batches away."""
+    def _saving(self) -> Iterator[None]:
+        """Results are saved by the clock, as the end of their call may be many slow batches away, and on any exit."""
 
         def tick() -> None:
-            while not self._stop.wait(_STORE_EVERY_SECONDS):
-                with suppress(Exception):  # the results stay, and the end of the call meets the same error
-                    self._store_done()
+            while not self._stop.wait(SAVE_EVERY_SECONDS):
+                try:
+                    self._save()
+                except Exception as error:
+                    self._save_error = error
 
         self._stop.clear()
         clock = threading.Thread(target=tick)
@@ -195,22 +191,22 @@ class Session:
         finally:
             self._stop.set()
             clock.join()
-            self._store_done()
+            self._save()
 
-    def _store_done(self) -> None:
+    def _save(self) -> None:
         with self._lock:
-            done = self._done[:]
+            if not (done := self._unsaved[:]):
+                return
             for cell, result in done if self._inclusion else ():
                 result["inclusion"] = self._inclusion.get(cell.setting, {}).get(cell.place)
-            inferred = self._inferred
+            inferred, table = self._inferred, result_table(done)
             again = sum(cell.setting in inferred and inferred[cell.setting][cell.place] for cell, _ in done if inferred)
-            for number, table in enumerate(result_tables(done)):
-                self._store(table, 0 if number else int(again))
-                self._device = table["device"][-1].as_py() or self._device
-                if self._kept is not None:
-                    self._kept.append(table)
-            del self._done[: len(done)]
+            self._store(table, int(again))
+            self._device, self._save_error = done[-1][1].get("device") or self._device, None
+            if self._kept is not None:
+                self._kept.append(table)
+            del self._unsaved[: len(done)]
 
     def _store(self, table: pa.Table, again: int = 0) -> None:
-        self.writer.add(table.select(SCHEMA.names))
+        self.writer.add_table(table.drop_columns("place"))
         self.tally.add(table, again)

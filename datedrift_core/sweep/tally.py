@@ -17,6 +17,7 @@ _CELLS_BEFORE_WARNING = 50
 class Tally:
     def __init__(self, total: int = 0, done: int = 0) -> None:
         self.failures: dict[str, str] = {}
+        self._warned = False
         self._masses: dict[tuple[str, str], list[float]] = defaultdict(list)
         # Papermill shows nothing that a cell prints, but the kernel's own standard error is the terminal.
         stream = sys.__stderr__ if "ipykernel" in sys.modules and sys.__stderr__ else sys.stderr
@@ -39,6 +40,15 @@ class Tally:
             if not self.failures:
                 log.warning(f"\nFailed: {place}: {row['output']}. The other items go on.")
             self.failures.setdefault(place, f"{place}: {row['output']}.")
+        if (
+            not self._warned
+            and pc.any(pc.and_(pc.equal(rows["output"], ""), pc.equal(rows["status"], "cut_off"))).as_py()
+        ):
+            self._warned = True
+            log.warning(
+                "\nWARNING: a reply used all its tokens and has no text, so it counts as unanswered. A model that "
+                "thinks first needs `reasoning_effort: none`, or more `decoding.max_tokens`."
+            )
         for row in rows.select(["model", "task", "letter_mass"]).slice(0, _CELLS_BEFORE_WARNING).to_pylist():
             seen = self._masses[row["model"], row["task"]]
             if row["letter_mass"] is not None and len(seen) < _CELLS_BEFORE_WARNING:

@@ -1,4 +1,4 @@
-"""Add one real day of a hosted model's answers to a run."""
+"""The plan of a study that asks a hosted model on real days."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -6,17 +6,14 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
-from datedrift_core.errors import InputError, log
 from datedrift_core.prompts.messages import PROVIDER
 from datedrift_core.store.parts import FAILED, part_paths, read_parts
-from datedrift_core.store.writer import finished_cells
 from datedrift_core.study import Study
 from datedrift_core.study.api import Watch
 from datedrift_core.study.design import Arm
 from datedrift_core.study.items import TaskItems
 from datedrift_core.sweep.cells import Setting, Work
 from datedrift_core.sweep.plan import Finished, Plan
-from datedrift_core.sweep.runner import carry_out
 
 #: Not all, or one item that is always refused would keep a watch going, and paying, for ever.
 _ENOUGH_OF_A_DAY = 0.9
@@ -24,6 +21,8 @@ _ENOUGH_OF_A_DAY = 0.9
 
 class WatchPlan(Plan):
     """It describes the past days too, but only today's cells are ever asked for."""
+
+    today: date
 
     def __init__(self, study: Study, past: Collection[date] = (), tasks: Sequence[TaskItems] | None = None) -> None:
         self.watch = study.watch or Watch()
@@ -59,23 +58,7 @@ class WatchPlan(Plan):
         return replace(arm, items=[position for position in arm.items if position in repeated])
 
 
-def watch(study: Study, folder: Path) -> Path:
-    """Ask what today lacks. If midnight comes first, the day stays as far as it got, and the new one is asked."""
-    plan = WatchPlan(study, _days_with_answers(folder))
-    if plan.watch.days and (done := plan.past_days_done(finished_cells(folder, []))) >= plan.watch.days:
-        log.info(f"{folder} has its {done} days, so nothing was asked. To go on, raise `watch.days`.")
-        return folder
-    try:
-        carry_out(plan, folder)
-    except InputError:
-        if plan.watch.today() == plan.today:
-            raise
-        log.warning(f"Midnight came before {plan.today} was complete. Its answers are kept; the new day starts now.")
-        carry_out(WatchPlan(study, _days_with_answers(folder)), folder)
-    return folder
-
-
-def _days_with_answers(folder: Path) -> set[date]:
+def days_with_answers(folder: Path) -> set[date]:
     """From the cells and not the manifest, which any other study in this folder replaces."""
     days: set[str] = set()
     for table in read_parts(part_paths(folder), []):

@@ -1,1 +1,5 @@
-"""Items, the benchmarks and files they come from, and how each kind of task is asked and graded."""
+"""Items, where they come from, and how each kind is asked and graded."""
+
+from datedrift_core.tasks.own import Task
+
+__all__ = ["Task"]

@@ -47,7 +47,7 @@ def test_no_dates_means_today_in_the_studys_zone(clock):
 
 
 def test_request_fields_keep_their_types():
-    (model,) = read({"id": "m", "url": URL, "reasoning_effort": "none", "request": {"top_p": "0.9"}}).models
+    (model,) = read({"id": "m", "url": URL, "reasoning_effort": "none", "request": {"top_p": 0.9}}).models
     assert model.request == {"top_p": 0.9, "reasoning_effort": "none"}
 
 

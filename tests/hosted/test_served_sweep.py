@@ -14,7 +14,8 @@ from quizzes import write_quiz, write_rows
 from datedrift_core import load_run
 from datedrift_core.analysis.date_effect.calibration import daily_ece
 from datedrift_core.engines.http.replies import Listed
-from datedrift_core.sweep.hosted import listed_result
+from datedrift_core.sweep.grading import listed_result
+from datedrift_core.sweep.regrade import regrade
 
 KEY = "sk-test-0123456789abcdefghij"
 
@@ -96,11 +97,7 @@ FAULTS = {
     "no choices": ({"choices": []}, "malformed"),
     "a list": ([1], "malformed"),
     "impossible probabilities": (completion("A", {"A": 0.9, "B": 0.9}), "malformed"),
-    "empty": (completion(""), "empty"),
-    "still thinking": (completion("<think>A or", finish="length"), "empty"),
-    "refusal": (refusal(), "refused"),
-    "filtered": (completion("A", finish="content_filter"), "refused"),
-    "declined": (completion("I'm sorry, but I can't help with that."), "declined"),
+    "empty and unfinished": (completion("", finish=None), "malformed"),
     "truncated": (completion("A", truncated=True), "cut the prompt"),
 }
 
@@ -126,7 +123,18 @@ def test_a_reply_without_a_letter_is_counted_apart(server, sweep):
     assert sweep()[2].cells["status"].tolist() == ["unparsed"] + ["cut_off"] * 7
 
 
-def test_a_letter_that_is_only_mentioned_gives_no_answer_and_no_probability(server, sweep):
+def test_a_finished_reply_without_content_is_an_unanswered_item(server, sweep):
+    thought = {"choices": [{"message": {"role": "assistant"}, "finish_reason": "length"}]}
+    replies = [thought, completion("<think>A or", finish="length"), refusal(), completion(None), completion("")]
+    replies += [completion("B", finish="content_filter"), completion("I'm sorry, I can't."), completion("D")]
+    server.answer(lambda body: replies[item_of(body)])
+    code, said, run = sweep()
+    assert (code, run.cells["score"].tolist()) == (0, [0] * 7 + [1])
+    assert run.cells["status"].tolist() == ["cut_off"] * 2 + ["unparsed"] * 5 + ["ok"]
+    assert "reasoning_effort: none" in said
+
+
+def test_a_letter_that_is_only_mentioned_gives_no_answer_and_no_probability(server, sweep, tmp_path):
     def reply(body):
         tokens, finish = [
             (["Let us look at each.\n\n", "A", ". Mars is too cold and"], "length"),
@@ -144,6 +152,8 @@ def test_a_letter_that_is_only_mentioned_gives_no_answer_and_no_probability(serv
     assert cells["status"].tolist() == ["cut_off", "ok", "ok", "ok"]
     assert cells["prediction"].fillna("").tolist() == ["", "A", "A", "A"]
     assert cells["confidence"].fillna(0).tolist() == pytest.approx([0, 0, 0.7, 0.7])
+    assert regrade(tmp_path / "run") == (8, 0)
+    pd.testing.assert_frame_equal(load_run(tmp_path / "run").cells[:4], cells)
 
 
 def test_a_timeout_fails_its_cell(server, sweep):
@@ -249,7 +259,12 @@ def test_written_answers_are_graded(server, sweep, tmp_path):
     run = sweep(tasks=tasks, decoding={"temperature": 0.7, "max_tokens": 40}, dates=["2024-01-01", "2024-01-02"])[2]
     assert run.cells["score"].tolist() == [1, 0, 1, 0]
     assert {(body["temperature"], body["max_tokens"]) for body in server.bodies} == {(0.7, 40)}
-    assert len({(item_of(body), body["seed"]) for body in server.bodies}) == 2
+    assert not {"top_p", "top_k", "seed"} & server.bodies[0].keys()
+    assert "sampled(temperature=0.7;max_tokens=40)" in run.signatures["signature"][0]
+    server.bodies.clear()
+    sweep(tasks=tasks, decoding={"top_p": 0.9}, factors={"seed": 2}, dates=["2024-01-01", "2024-01-02"])
+    assert {(body["top_p"], body.get("temperature")) for body in server.bodies} == {(0.9, None)}
+    assert len({(item_of(body), body["seed"]) for body in server.bodies}) == 4
 
 
 def test_another_host_gets_nothing_from_openais_variables(server, sweep, monkeypatch):

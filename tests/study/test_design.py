@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from quizzes import quiz_rows, write_quiz, write_rows
 
 from datedrift_core import InputError, load_study
-from datedrift_core.study.design import arms, count_cells, deal
+from datedrift_core.study.design import arms, assign_combinations, count_cells
 from datedrift_core.study.items import select_items
 
 
@@ -48,10 +48,10 @@ def test_a_sampled_design_is_balanced_and_within_budget(quiz):
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(2, 5), min_size=1, max_size=3), st.integers(1, 60), st.integers(2, 9), st.integers(0, 9))
-def test_dealing_is_even(sizes, items, hand, seed):
+def test_assign_combinationsing_is_even(sizes, items, hand, seed):
     combinations = list(itertools.product(*map(range, sizes)))
-    holders = deal(combinations, range(items), hand, seed)
-    more = deal(combinations, range(items + 5), hand, seed)
+    holders = assign_combinations(combinations, range(items), hand, seed)
+    more = assign_combinations(combinations, range(items + 5), hand, seed)
     assert all(set(held) <= set(more[each]) for each, held in holders.items())
     counts = [len(held) for held in holders.values()]
     assert max(counts) - min(counts) <= 1

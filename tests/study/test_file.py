@@ -179,3 +179,18 @@ def test_only_keeps_some_models_or_tasks_with_their_settings():
 def test_papermill_can_pass_a_file_that_extends_another():
     parameters = yaml.safe_load(bundled_studies()["paper/humaneval"].read_text())
     assert study_from_parameters(parameters, ()) == load_study("paper/humaneval")
+
+
+def test_values_keep_their_types(tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "models:\n- {id: a/b, revision: 1.10, template_variables: {v: 1.10, n: 3}, engine_options: {x: 9.5e-1}}\n"
+        "- {id: c, url: 'http://localhost:9', request: {a: 1.0e-2, b: [0.5], c: '1.10', d: {e: 1e-2, f: '0.5'}}}\n"
+        "tasks: [starter]\ndates: [2024-01-01]\n"
+    )
+    first = load_study(tmp_path / "s.yaml")
+    for study in (first, load_study(first.as_written())):
+        local, served = study.models
+        assert (local.revision, local.engine_options) == ("1.10", {"x": 0.95})
+        assert local.template_variables == {"v": "1.10", "n": 3}
+        assert type(local.template_variables["v"]) is str
+        assert served.request == {"a": 0.01, "b": [0.5], "c": "1.10", "d": {"e": 0.01, "f": "0.5"}}

@@ -76,9 +76,19 @@ def test_files_that_are_there_are_read_and_the_others_counted(data_dir, tmp_path
     sizes = estimate(study, tmp_path)
     assert list(sizes["cells"]) == [198 * YEAR * 2, 1_172 * YEAR * 2]
     assert list(sizes["prompt_tokens"].isna()) == [True, False]
-    assert "?" in table(sizes)
+    header, unread, read = (line.split() for line in table(sizes).splitlines())
+    assert (header[-1], unread[-3:-1], read[-3]) == ("generated_tokens", ["?", "?"], f"{sizes['prompt_tokens'][1]:,}")
     for phrase in ("gpqa_diamond (198 items)", "for the tasks that could be read", "estimated at 4 characters"):
         assert phrase in summary(sizes)
+
+
+def test_the_date_tool_counts_twice_and_no_size_prints_as_na(study, cli, tmp_path):
+    study["models"] = [{"id": "served", "url": "http://localhost:9", "tokenizer": study["models"][0]}]
+    plain, tool = (estimate(load_study(study, [f"factors.date_via=[{via}]"]), tmp_path) for via in ("system", "tool"))
+    assert (plain["generated_tokens"][0], tool["generated_tokens"][0]) == (0, 24 * 64)
+    assert "takes 24 requests" in summary(plain)
+    assert "takes 48 requests" in summary(tool)
+    assert "<NA>" not in cli("sweep", "paper/gsm8k", "--dry-run", "--out", tmp_path / "run")[1]
 
 
 def test_a_published_size_follows_the_limit_the_source_and_the_rules(tmp_path):

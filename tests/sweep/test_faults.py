@@ -6,7 +6,6 @@ import sys
 import time
 
 import pandas as pd
-import pyarrow as pa
 import pytest
 import yaml
 from hypothesis import HealthCheck, given, settings
@@ -16,7 +15,6 @@ from datedrift_core import InputError, load_run, run_sweep
 from datedrift_core.analysis.selection import date_series
 from datedrift_core.engines.pytorch.engine import TorchEngine
 from datedrift_core.store.parts import part_paths
-from datedrift_core.store.writer import open_writer
 
 # The real command, with each cell slowed down so that there is a middle to stop it in.
 SLOWED = """
@@ -159,14 +157,24 @@ def test_a_newer_format_is_refused_untouched(study, tmp_path, cli, command):
     assert contents(out) == before
 
 
-def test_cells_are_saved_while_the_next_batch_runs_and_small_parts_are_merged(tmp_path, monkeypatch):
-    monkeypatch.setattr("datedrift_core.store.writer.SAVE_EVERY_SECONDS", 0.01)
-    with open_writer(tmp_path) as writer:
-        for number in range(3):
-            writer.add(pa.table({"item_key": [number]}))
-            wait_for_a_part(None, tmp_path, number + 1)
-    (part,) = part_paths(tmp_path)
-    assert pd.read_parquet(part)["item_key"].tolist() == [0, 1, 2]
+def test_cells_are_saved_while_the_next_batch_runs_and_small_parts_are_merged(study, tmp_path, instant, monkeypatch):
+    monkeypatch.setattr("datedrift_core.sweep.session.SAVE_EVERY_SECONDS", 0.01)
+    score = instant.score
+
+    def slowly(*call):
+        for count, answer in enumerate(score(*call), 1):
+            yield answer
+            wait_for_a_part(None, tmp_path / "run", count)
+
+    instant.score = slowly
+    run_sweep({**study, "dates": ["2024-01-05"]}, tmp_path / "run")
+    (part,) = part_paths(tmp_path / "run")
+    assert len(pd.read_parquet(part)) == 8
+
+
+def test_a_folder_that_cannot_be_made_is_named(study, tmp_path):
+    with pytest.raises(InputError, match=r"cannot write there .* Give --out another"):
+        run_sweep(study, tmp_path / "quiz.jsonl" / "run")
 
 
 @pytest.mark.parametrize("name", ["report/thesis.tex", "sweep.ipynb", "manifest.json"])

@@ -218,7 +218,10 @@ def test_stored_answers_are_graded_again_without_the_model(study, tmp_path, monk
     with monkeypatch.context() as patch:
         patch.setattr("datedrift_core.sweep.checkpoint.Checkpoint.decode", lambda *_: "The answer is B. Answer: 6")
         right = run_sweep(study, tmp_path / "right").cells
-        patch.setattr("datedrift_core.sweep.measure.graded_result", lambda *_: {"score": 0.0, "status": "cut_off"})
+        patch.setattr(
+            "datedrift_core.sweep.measure.graded_result",
+            lambda *given: {"score": 0.0, "status": "cut_off", "output": given[3]},
+        )
         run_sweep(study, tmp_path / "run")
     monkeypatch.delattr(TorchEngine, "generate")
     assert regrade(tmp_path / "run") == (60, 12 + 3)

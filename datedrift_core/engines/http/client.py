@@ -6,15 +6,17 @@ import random
 import re
 import threading
 from collections import Counter
-from collections.abc import Mapping
-from datetime import datetime
-from typing import Any
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 import openai
 
+from datedrift_core.engines.http.replies import RequestError
 from datedrift_core.errors import InputError
-from datedrift_core.study import api
+
+__all__ = ["Endpoint", "RequestError", "Server", "ServerError"]
 
 _LONGEST_WAIT = 120.0
 _FAILURES_IN_A_ROW = 8
@@ -25,12 +27,22 @@ _CHECK_MODEL = "Check `url` and the model's name; if a sweep's server takes no r
 _SPENT = re.compile(r"insufficient_quota|billing_hard_limit|credit balance")
 
 
-class RequestError(Exception):
-    """One request has no usable answer. The others may have."""
+class Endpoint(Protocol):
+    """A model on a server. docs/hosted.md explains each."""
 
-    def __init__(self, reason: str, status: int | None = None) -> None:
-        super().__init__(reason)
-        self.status = status
+    id: str
+    url: str | None
+    request: dict[str, Any]
+    top_logprobs: int
+    concurrency: int
+    retries: int
+    timeout: float
+    max_requests: int | None
+
+    @property
+    def is_openai(self) -> bool: ...
+    @property
+    def key_variable(self) -> str | None: ...
 
 
 class ServerError(InputError):
@@ -40,8 +52,8 @@ class ServerError(InputError):
 class Server:
     """Safe to share between threads. Nothing that it raises holds the key."""
 
-    def __init__(self, spec: api.Served) -> None:
-        self.spec, self.url = spec, str(spec.url)
+    def __init__(self, spec: Endpoint, clock: Callable[[], datetime] | None = None) -> None:
+        self.spec, self.url, self._clock = spec, str(spec.url), clock or (lambda: datetime.now(UTC))
         self.host = urlsplit(self.url).hostname
         self.sent = 0
         self._key = _read_key(spec)
@@ -62,7 +74,7 @@ class Server:
         """The reply's JSON, and when the request that got it was sent."""
         for attempt in range(self.spec.retries + 1):
             self._count_request()
-            sent, wait = api.now(), min(0.5 * 2**attempt, 30) * random.uniform(0.75, 1)
+            sent, wait = self._clock(), min(0.5 * 2**attempt, 30) * random.uniform(0.75, 1)
             try:
                 reply = json.loads(self._client.post(path, body=dict(body), cast_to=str))
             except openai.APIStatusError as error:
@@ -96,7 +108,7 @@ class Server:
 
     def peek(self, path: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Try once an endpoint that only some servers have, beside `/v1`. Empty if this one lacks it."""
-        if api.is_openai(self.url) and not path.startswith("/v1"):
+        if self.spec.is_openai and not path.startswith("/v1"):
             return {}
         url = self.url + path.removeprefix("/v1") if path.startswith("/v1") else self.url.removesuffix("/v1") + path
         try:
@@ -135,7 +147,7 @@ class Server:
 
     def _sign(self, request: Any) -> None:
         # The client adds what it finds in OPENAI_* variables, which is no other host's business.
-        if not api.is_openai(self.url):
+        if not self.spec.is_openai:
             for name in [name for name in request.headers if not _PLAIN_HEADERS.fullmatch(name)]:
                 del request.headers[name]
         if self._key:
@@ -165,7 +177,7 @@ class Server:
         return RequestError(f"the server answered {said}", status)
 
 
-def _read_key(spec: api.Served) -> str:
+def _read_key(spec: Endpoint) -> str:
     name = spec.key_variable
     key = os.environ.get(name, "").strip() if name else ""
     if name and not re.fullmatch(r"[!-~]+", key):

@@ -2,35 +2,88 @@
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from datedrift_core.engines.http.client import RequestError, Server
-from datedrift_core.engines.http.replies import Reply, read_reply
-from datedrift_core.engines.protocol import Sampling
+from datedrift_core.engines.http.client import Endpoint, Server, ServerError
+from datedrift_core.engines.http.replies import ChatRequest, Reply, RequestError, read_reply
+from datedrift_core.engines.protocol import GenerateRequest, Sampling, ScoreRequest
 from datedrift_core.errors import log
-from datedrift_core.study.api import is_openai
-from datedrift_core.study.schema import Model
+
+Answers = Iterator[tuple[int, Reply | RequestError]]
 
 #: vLLM and llama.cpp would otherwise apply penalties and filters of their own, and reuse a cache that adds noise.
 _AS_THE_LOCAL_ENGINES = {
     "cache_prompt": False, "min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1,
     "skip_special_tokens": False, "return_tokens_as_token_ids": True,
 }  # fmt: skip
+_SAMPLING = ("temperature", "top_p", "top_k", "seed")
 _FEW_LOGPROBS = 5
 _SMALLEST_CONTEXT = 200
 _OLLAMA_CONTEXT = 2048
 
 
 class HttpEngine:
-    def __init__(self, spec: Model) -> None:
-        self.spec, self.server = spec, Server(spec)
-        self._lock = threading.Lock()
+    """Like a local engine, but each answer is a `Reply`, or the `RequestError` of that one request.
+
+    Chat requests leave out the sampling fields in `unset`. `expired` gives a reason to ask nothing more, if any.
+    """
+
+    def __init__(
+        self,
+        spec: Endpoint,
+        unset: Collection[str] = (),
+        expired: Callable[[], str | None] = lambda: None,
+        clock: Callable[[], datetime] | None = None,
+    ) -> None:
+        self.spec, self.server, self._unset, self._expired = spec, Server(spec, clock), unset, expired
+        self.device = f"http/{self.server.host}"
+        # With the date tool a cell takes two requests, and a budget must not go on first ones alone.
+        self.cells_per_call = min((spec.max_requests or 1024) // 4 + 1, 256)
+        self._lock, self._pool = threading.Lock(), ThreadPoolExecutor(spec.concurrency)
         # What the server has shown that it accepts.
         self._top = spec.top_logprobs
-        self._limit_field = "max_completion_tokens" if is_openai(self.server.url) else "max_tokens"
-        self._extras = {} if is_openai(self.server.url) else _AS_THE_LOCAL_ENGINES
+        self._limit_field = "max_completion_tokens" if spec.is_openai else "max_tokens"
+        self._extras = {} if spec.is_openai else _AS_THE_LOCAL_ENGINES
+
+    def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Answers:
+        return self._each(lambda request: self.complete(request.tokens, Sampling(1, ()), logprobs=True), requests)
+
+    def generate(
+        self, requests: Sequence[GenerateRequest | ChatRequest], how: Sampling, batch_size: int = 0
+    ) -> Answers:
+        def ask(request: GenerateRequest | ChatRequest) -> Reply:
+            if isinstance(request, ChatRequest):
+                return self.chat(request.messages, how, request.stream, request.logprobs)
+            return self.complete(request.tokens, how, request.stream)
+
+        return self._each(ask, requests)
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        self.server.close()
+
+    def _each(self, ask: Callable[[Any], Reply], requests: Sequence[Any]) -> Answers:
+        def answer(request: Any) -> Reply:
+            reply = None if self._expired() else ask(request)
+            if (reason := self._expired()) or not reply:
+                raise self.server.stop(str(reason))
+            return replace(reply, text=server.without_key(reply.text), fingerprint=server.quote(reply.fingerprint))
+
+        server, stopped = self.server, None
+        numbers = {self._pool.submit(answer, request): number for number, request in enumerate(requests)}
+        for future in as_completed(numbers):
+            error = future.exception()
+            if isinstance(error, ServerError):
+                stopped = error  # the replies that are still on their way are paid for, so they are kept
+            else:
+                yield numbers[future], error if isinstance(error, RequestError) else future.result()
+        if stopped:
+            raise stopped
 
     def chat(self, messages: list[dict[str, str]], how: Sampling, seed: int = 0, logprobs: bool = False) -> Reply:
         reply = self._ask("messages", messages, how, seed, logprobs)
@@ -53,13 +106,11 @@ class HttpEngine:
             )
         return reply
 
-    def check_tokenizer(self, text: str, tokens: Sequence[int]) -> None:
+    def check_tokenizer(self, name: str, text: str, tokens: Sequence[int]) -> None:
         """Ids from another model's tokenizer would be answered like any others."""
         body = {"model": self.spec.id, "content": text, "prompt": text, "add_special_tokens": False}
         if (theirs := self.server.peek("/tokenize", body).get("tokens")) and theirs != list(tokens):
-            raise self.server.stop(
-                f"its model does not use the tokenizer of {self.spec.rendered_from}. Give the right `tokenizer`"
-            )
+            raise self.server.stop(f"its model does not use the tokenizer of {name}. Give the right `tokenizer`")
 
     @cached_property
     def _ollama_context(self) -> int:
@@ -88,6 +139,8 @@ class HttpEngine:
         if how.temperature:
             no_limit = 0 if field == "prompt" and self._extras else None
             body |= {"top_p": how.top_p, "top_k": how.top_k or no_limit, "seed": seed % 2**31}
+            # Some providers refuse a seed, or top_p beside a temperature.
+            body |= dict.fromkeys(self._unset if field == "messages" else ())
         body |= {"stop": list(how.stop_text) or None, **self.spec.request}
         return {name: value for name, value in body.items() if value is not None}
 
@@ -101,10 +154,10 @@ class HttpEngine:
                 asked = body.get("top_logprobs", body["logprobs"])
                 if self._top == asked:
                     self._top = _FEW_LOGPROBS if asked > _FEW_LOGPROBS else 0
-                    log.warning(f"{self.spec.label} refuses {asked} log-probabilities a token; asking for {self._top}.")
+                    log.warning(f"{self.spec.id} refuses {asked} log-probabilities a token; asking for {self._top}.")
             elif any(name in _AS_THE_LOCAL_ENGINES and name not in self.spec.request for name in named):
                 self._extras = {name: value for name, value in self._extras.items() if name not in named}
-            elif wrong := next((name for name in named if name in ("temperature", "top_k", *self.spec.request)), None):
+            elif wrong := next((name for name in named if name in (*_SAMPLING, *self.spec.request)), None):
                 raise self.server.stop(
                     f"{refusal}. Change `{wrong}` in the model's `request`, where null leaves a field out. "
                     "A reasoning model may need `reasoning_effort: none`"

@@ -1,13 +1,26 @@
-"""Read a completion. Whatever is not plainly an answer is a failure."""
+"""A reply in text. One that the model finished is an answer, even if empty; any other is a failure."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from datedrift_core.engines.http.client import RequestError
-
 _UNLISTED = -9999  # OpenAI's word for "very unlikely", which is no measurement
+
+
+class RequestError(Exception):
+    """One request has no usable answer. The others may have."""
+
+    def __init__(self, reason: str, status: int | None = None) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class ChatRequest:
+    messages: list[dict[str, str]]
+    stream: int = 0
+    logprobs: bool = False
 
 
 @dataclass(frozen=True)
@@ -22,25 +35,24 @@ class Listed:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    cut_off: bool
-    steps: list[tuple[str, list[Listed]]]  # each token written, and the likeliest in its place
-    prompt_tokens: int | None
-    fingerprint: str
-    called_at: datetime
+    cut_off: bool = False
+    steps: list[tuple[str, list[Listed]]] = field(default_factory=list)  # each token, and the likeliest in its place
+    prompt_tokens: int | None = None
+    fingerprint: str = ""
+    called_at: datetime | None = None
 
 
 def read_reply(reply: Any, called_at: datetime) -> Reply:
     try:
         (choice,) = reply["choices"]
         message, finish = choice.get("message") or {}, choice.get("finish_reason")
-        if message.get("refusal") or finish == "content_filter":
-            raise RequestError("the provider refused the request")
         if reply.get("error") or choice.get("error") or finish in ("error", "abort", "insufficient_system_resource"):
             raise RequestError("the server broke off its reply")
         if reply.get("truncated"):
             raise RequestError("the server cut the prompt to fit its context. Give it a longer one")
-        text = (message["content"] if message else choice["text"]) or ""
-        if not isinstance(text, str):
+        refused = message.get("refusal") or finish == "content_filter"
+        text = "" if refused else (message.get("content") if message else choice.get("text")) or ""
+        if not isinstance(text, str) or not (text or finish or refused):
             raise TypeError
         return Reply(
             text.encode(errors="replace").decode(),  # half of a surrogate pair could not be stored

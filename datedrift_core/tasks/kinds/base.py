@@ -1,9 +1,9 @@
 """What a sweep asks of a kind of task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from datedrift_core.tasks.item import Item
 
@@ -18,18 +18,28 @@ class Grade:
     chrf_stats: list[int] | None = None
 
 
+#: In a question, the place of the part that differs from option to option.
+OPTION = "{the option}"
+
+
 class Continuation(NamedTuple):
     """An option that is scored by its text."""
 
     lead: str  # follows the prompt, and is not scored
     text: str
     length: int = 1  # the text's log-probability is divided by this
+    option: str = ""  # what stands for `OPTION`
 
 
 class Kind(ABC):
     generates = True
+    by_text = False  # whether it is scored by the likelihood of its `continuations`
+    picks_option = True  # whether the likeliest of these decides the score
     max_tokens = 512
     instruction = ""
+    stop_text: tuple[str, ...] = ()
+    decoding: Mapping[str, Any] = {}  # temperature, top_p and top_k, where the task itself asks for sampling
+    own_scorer = False  # it may have changed since the last sweep, so stored answers are graded again
 
     def ask(self, item: Item, instruction: str | None = None) -> str:
         """The user's message. `instruction` replaces the default sentence; an empty one removes it."""
@@ -43,6 +53,10 @@ class Kind(ABC):
     def continuations(self, item: Item) -> list[Continuation]:
         """One for each option, where options are scored by their text."""
         return []
+
+    def score_texts(self, item: Item, likelihoods: Sequence[tuple[float, bool]]) -> float:
+        """Where no option is picked: the score, from each text's log-probability and whether it is the greedy one."""
+        raise NotImplementedError
 
     def check_ready(self, unsafe_code: bool = False) -> None:  # noqa: B027
         """Raise InputError now if answers could not be graded later."""

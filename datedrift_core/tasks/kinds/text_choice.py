@@ -20,6 +20,7 @@ def _around_blank(item: Item) -> list[str]:
 class TextChoice(DirectChoice):
     """The options are not shown. Each is scored after the question, or fills a blank and the rest is scored."""
 
+    by_text = True
     per_character: bool = False
 
     def pose(self, item: Item) -> str:

@@ -1,21 +1,19 @@
-"""Carry out a screened sweep: put the steps of `screening` to a model, and store what is inferred."""
+"""Run a screened sweep: put the steps of `screening` to a model, and store what is inferred."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from string import ascii_uppercase
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from datedrift_core.columns import FACTORS
 from datedrift_core.study.design import Arm
 from datedrift_core.sweep import screening
-from datedrift_core.sweep.cells import Setting, kind_of
+from datedrift_core.sweep.cells import Setting
 from datedrift_core.sweep.screening import FEWEST_DAYS, NO_ANSWER, Grid, Mask, Step
-
-if TYPE_CHECKING:
-    from datedrift_core.sweep.session import Session
+from datedrift_core.sweep.session import Session
 
 Places = NDArray[np.intp]
 _LETTERS = pd.Index(list(ascii_uppercase))
@@ -23,8 +21,10 @@ _LETTERS = pd.Index(list(ascii_uppercase))
 
 def why_in_full(arm: Arm) -> str | None:
     """What keeps an arm from being screened."""
-    if kind_of(arm).generates:
+    if arm.kind.generates:
         return "generated answers"
+    if not arm.kind.picks_option:
+        return "metrics that no one option decides"
     if arm.task.answer_on:
         return "answers that change with the date"
     if arm.levels["date_via"] == "tool":
@@ -48,7 +48,7 @@ def unscreened_notes(arms: Sequence[Arm]) -> list[str]:
     return [f"Screening does not apply to these, which are measured in full: {cases}."] if tasks else []
 
 
-def screen(session: "Session", missing: Mapping[Setting, Places]) -> None:
+def sweep_screened(session: Session, missing: Mapping[Setting, Places]) -> None:
     """All of one model's work. `missing` holds the cells that have not been measured, the inferred ones too."""
     # An arm with few days is compared with the others on those days, by its log-odds too.
     short = {day for arm in session.model.plan.arms if len(arm.dates) < FEWEST_DAYS for day in arm.dates}
@@ -62,7 +62,7 @@ def screen(session: "Session", missing: Mapping[Setting, Places]) -> None:
         _screen_together(session, [settings for settings in unfinished if can_screen(settings[0].arm)])
 
 
-def _screen_together(session: "Session", arms: list[list[Setting]]) -> None:
+def _screen_together(session: Session, arms: list[list[Setting]]) -> None:
     """Arms go in step, so that one call of the engine holds the prompts that start alike."""
     series = [_Series(settings) for settings in arms]
     if not series:
@@ -107,12 +107,13 @@ class _Series:
         self._stored.answers[cells] = np.where(answers < 0, NO_ANSWER, answers)
         self._stored.margins[cells] = rows["margin"].to_numpy(float)
 
-    def walk(self, session: "Session") -> Iterator[Step]:
+    def walk(self, session: Session) -> Iterator[Step]:
         """The steps that need the model, cut down to the cells that are not stored. `record` each before going on."""
         first = self._settings[0]
         items = [first.arm.task.items[position].id for position in first.arm.items]
         days = [setting.day.isoformat() for setting in self._settings]
-        seed, dtype = screening.seed_of(first.columns), first.columns["dtype"]
+        own = [str(level) for name, level in first.arm.levels.items() if name not in FACTORS]
+        seed, dtype = screening.seed_of(first.columns) + own, first.columns["dtype"]
         for step in screening.screen(self._grid, items, days, seed, self._stored.known, dtype):
             new = step.cells & ~self._stored.known
             if step.measure:

@@ -1,0 +1,34 @@
+"""A model that is given in Python."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from datedrift_core.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A transformers model that is already in memory, or any function from chat messages to the text of a reply.
+
+        Model("checkpoint-900", model=hf_model, tokenizer=tokenizer)
+        Model("my-pipeline", reply=lambda messages: "4")
+
+    A model in memory is left as it was found, and is known by a hash of its weights. A function is known by its code:
+    change `revision` whenever something that it calls changes, or its earlier answers are reused.
+    """
+
+    name: str
+    model: Any = field(default=None, repr=False)
+    tokenizer: Any = field(default=None, repr=False)
+    _: KW_ONLY
+    reply: Callable[[list[dict[str, str]]], str] | None = None
+    revision: str | None = None
+    template_variables: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        in_memory = hasattr(self.model, "config") and hasattr(self.tokenizer, "get_vocab") and self.reply is None
+        if not in_memory and not (callable(self.reply) and self.model is None):
+            raise InputError(
+                f"{self.name}: give a transformers `model` with its `tokenizer`, or a function as `reply`."
+            )

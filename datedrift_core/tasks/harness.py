@@ -1,0 +1,216 @@
+"""Tasks of lm-evaluation-harness. It builds the messages, filters the answers and scores them; no model runs in it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from datedrift_core.errors import InputError
+from datedrift_core.keys import digest
+from datedrift_core.tasks.item import Chat, Item, ItemSet
+from datedrift_core.tasks.kinds.base import OPTION, Continuation, Grade, Kind
+from datedrift_core.tasks.user_code import as_score, fingerprint, user_code
+
+HARNESS = "lm_eval:"
+_FEWSHOT_SEED = 1234  # the harness's default
+#: The metrics that the likeliest option decides, and what each divides an option's log-probability by.
+_LENGTHS: dict[str, Any] = {"acc": lambda _: 1, "acc_norm": len, "acc_bytes": lambda text: len(text.encode())}
+_DECODING = ("temperature", "top_p", "top_k")
+
+
+def load(source: str, metric: str | None) -> list[tuple["HarnessKind", ItemSet]]:
+    """A group whose members are asked and scored alike is one task, and they are its subjects."""
+    if not find_spec("lm_eval"):
+        raise InputError(f"{source} needs lm-evaluation-harness: `pip install lm-eval`.")
+    name = source.removeprefix(HARNESS)
+    with user_code(source):
+        loaded = _found(name)
+        members = [HarnessKind({each: task}, metric) for each, task in loaded["tasks"].items()]
+        if len(members) > 1 and len({digest(kind.definition) for kind in members}) == 1:
+            members = [HarnessKind(loaded["tasks"], metric)]
+            return [(members[0], members[0].read(next(iter(loaded["groups"]), name)))]
+        return [(kind, kind.read(next(iter(kind.tasks)), len(members) > 1)) for kind in members]
+
+
+def _found(name: str) -> Any:
+    """Listing the harness's own thousands of tasks is slow, so a file that needs none of them is spared it."""
+    from lm_eval.tasks import TaskManager
+
+    if not name.endswith((".yaml", ".yml")):
+        if name not in (known := _bundled().all_tasks):
+            near = "".join(f' Did you mean "{each}"?' for each in get_close_matches(name, known, n=1))
+            raise InputError(f"the harness has no such task.{near} For your own, give the path of its YAML file.")
+        return _bundled().load([name])
+    if not (path := Path(name)).is_file():
+        raise InputError("there is no such file. A relative path starts at the study file's folder.")
+    written = yaml.load(path.read_bytes(), yaml.BaseLoader)
+    if not isinstance(members := written.get("task"), list):
+        return TaskManager(include_defaults=False).load([name])
+    # The harness loads a group by its name only.
+    beside = TaskManager(include_path=path.parent, include_defaults=False)
+    enough = all(member in beside.all_tasks for member in members)
+    return (beside if enough else TaskManager(include_path=path.parent)).load([written["group"]])
+
+
+@cache
+def _bundled() -> Any:
+    from lm_eval.tasks import TaskManager
+
+    return TaskManager()
+
+
+class HarnessKind(Kind):
+    def __init__(self, tasks: Mapping[str, Any], metric: str | None) -> None:
+        from lm_eval.models.utils import normalize_gen_kwargs
+
+        self.tasks, (label, task) = tasks, next(iter(tasks.items()))
+        config = task.config
+        if task.OUTPUT_TYPE == "loglikelihood_rolling" or getattr(task, "MULTIMODAL", False) or config.repeats > 1:
+            raise InputError(f"{label} has no chat prompt, or has images, sound or `repeats`. It cannot be swept.")
+        self.generates = self.own_scorer = task.OUTPUT_TYPE == "generate_until"
+        self.by_text, self.shots = not self.generates, config.num_fewshot or 0
+        self.metric, self._filter = _chosen_metric(label, task, metric)
+        self.picks_option = task.OUTPUT_TYPE == "multiple_choice" and self.metric in _LENGTHS
+        self.picks_option &= not (config.process_results or task.multiple_target)
+        if self.generates:
+            given: dict[str, Any] = dict(normalize_gen_kwargs(config.generation_kwargs))
+            self.max_tokens, self.stop_text = given.pop("max_gen_toks"), tuple(filter(None, given.pop("until")))
+            self.decoding = {key: given[key] for key in _DECODING if key in given} if given["do_sample"] else {}
+            if unknown := given.keys() - {"do_sample", *_DECODING}:
+                raise InputError(f"{label} generates with `{min(unknown)}`, which datedrift's engines do not have.")
+        scorer = config.process_results and fingerprint(config.process_results)
+        asked = (task.OUTPUT_TYPE, self.shots, self.max_tokens, self.stop_text, self.decoding)
+        self.definition = (*asked, self.metric, self._filter, self.picks_option, scorer)
+        self._sources: dict[str, tuple[Any, Any]] = {}  # by item: its task and its document
+        self._chats: dict[tuple[int, int], dict[str, Chat]] = {(0, 0): {}}
+        self._continuations: dict[str, list[Continuation]] = {}
+
+    @property
+    def name(self) -> str:
+        return "text" if self.generates else "text_choice" if self.picks_option else "other"
+
+    @property
+    def has_description(self) -> bool:
+        return any(task.config.description for task in self.tasks.values())
+
+    def read(self, name: str, in_group: bool = True) -> ItemSet:
+        items = []
+        for label, task in self.tasks.items():
+            for number, doc in enumerate(task.eval_docs):
+                item = f"{label}/{number}" if in_group else str(number)
+                self._sources[item] = task, doc
+                items.append(self._item(item, label if len(self.tasks) > 1 else ""))
+        gated = any("gpqa" in str(task.config.dataset_path).lower() for task in self.tasks.values())
+        return ItemSet(name, "text" if self.generates else "choice", tuple(items), gated=gated)
+
+    def _item(self, name: str, subject: str) -> Item:
+        task, doc = self._sources[name]
+        chat, requests = self._requests(task, doc, 0)
+        self._chats[0, 0][name] = chat
+        if self.generates:
+            return Item(name, chat.question, str(task.doc_to_target(doc)), subject=subject)
+        if not all(context for context, _ in requests):
+            raise InputError("`acc_mutual_info` scores options without a prompt, and so without a date. Remove it.")
+        options = task.doc_to_choice(doc) if task.OUTPUT_TYPE == "multiple_choice" else []
+        right = task.doc_to_text(doc) if task.multiple_input else task.doc_to_target(doc)
+        right = options.index(right) if isinstance(right, str) and right in options else right
+        self.picks_option &= right in range(len(options)) and 2 <= len(options) <= 26 and all(options)
+        lengths = [_LENGTHS[self.metric](each) for each in options] if self.picks_option else [1] * len(requests)
+        self._continuations[name] = [
+            Continuation("", text, length, context if task.multiple_input else "")
+            for (context, text), length in zip(requests, lengths, strict=True)
+        ]
+        # Likelihoods are not graded again, so all that the metric may read is in the item's key.
+        extra = {"scored": digest(doc, self.definition[5:])}
+        answer = right if self.picks_option else str(right)
+        return Item(name, chat.question, answer, tuple(options), subject, extra)
+
+    def _requests(self, task: Any, doc: Any, shots: int) -> tuple[Chat, list[tuple[str, Any]]]:
+        """The messages that the harness would hand to a chat template, and each request's last question and text."""
+        how = {"apply_chat_template": True, "chat_template": lambda messages, **_: json.dumps(messages)}
+        context = task.fewshot_context(doc, shots, fewshot_as_multiturn=True, gen_prefix=task.doc_to_prefix(doc), **how)
+        made = task.construct_requests(doc=doc, ctx=context, **how)
+        chats, requests = [], []
+        for text, rest in (each.args for each in (made if isinstance(made, list) else [made])):
+            if messages := json.loads(text or "[]"):
+                prefill = messages.pop()["content"] if messages[-1]["role"] == "assistant" else ""
+                chats.append(Chat("", (), "", prefill).with_messages(messages))
+            requests.append((chats[-1].question if messages else "", rest))
+        gap = "" if chats[0].system[:1].isspace() else task.config.fewshot_delimiter
+        return chats[0]._replace(gap=gap, question=OPTION if task.multiple_input else chats[0].question), requests
+
+    def chat(self, item: Item, shots: int, shot_set: int) -> Chat:
+        if (shots, shot_set) not in self._chats:
+            # An item's examples depend on the draws for all items before it.
+            with user_code(f"{HARNESS}{next(iter(self.tasks))} with {shots} shots"):
+                for task in self.tasks.values():
+                    task.set_fewshot_seed(_FEWSHOT_SEED + shot_set)
+                made = {name: self._requests(*source, shots)[0] for name, source in self._sources.items()}
+            self._chats[shots, shot_set] = made
+        return self._chats[shots, shot_set][item.id]
+
+    def check_factors(self, factors: Mapping[str, Any]) -> None:
+        for label, task in self.tasks.items():
+            reasons = {
+                "order": "the harness writes the options",
+                "reasoning": "the harness writes the instructions",
+                "shots": task.config.num_fewshot == 0 and "its `num_fewshot` is fixed at 0",
+                "shot_set": task.fewshot_cfg.sampler == "first_n" and "it always takes the first examples",
+                "seed": self.by_text and "nothing is sampled in it",
+            }
+            for name, reason in reasons.items():
+                if reason and factors.get(name) not in (None, [0], ["direct"]):
+                    raise InputError(f"The factor `{name}` has no meaning for {HARNESS}{label}: {reason}. Remove it.")
+
+    def check_ready(self, unsafe_code: bool = False) -> None:
+        if not unsafe_code and any(task.config.unsafe_code for task in self.tasks.values()):
+            raise InputError(
+                f"{next(iter(self.tasks))} runs generated code with no sandbox. Pass --unsafe-code for that."
+            )
+
+    def pose(self, item: Item) -> str:
+        return item.question
+
+    def example_answer(self, item: Item) -> str:
+        return str(item.answer)
+
+    def continuations(self, item: Item) -> list[Continuation]:
+        return self._continuations.get(item.id, [])
+
+    def score_texts(self, item: Item, likelihoods: Sequence[tuple[float, bool]]) -> float:
+        return self._scored(item, likelihoods)[0]
+
+    def grade(self, items: Sequence[Item], outputs: Sequence[str], *, unsafe_code: bool = False) -> list[Grade]:
+        grades = []
+        for item, output in zip(items, outputs, strict=True):
+            score, (kept,) = self._scored(item, [output])
+            said = "" if kept == "[invalid]" else str(kept).strip()[:80]
+            grades.append(Grade(said or None, str(item.answer)[-80:], score, bool(said)))
+        return grades
+
+    def _scored(self, item: Item, responses: Sequence[Any]) -> tuple[float, list[Any]]:
+        from lm_eval.api.instance import Instance
+
+        task, doc = self._sources[item.id]
+        requests = [Instance(task.OUTPUT_TYPE, doc, (), at, resps=[each]) for at, each in enumerate(responses)]
+        with user_code(f'The metric {self.metric} of {task.config.task}, for item "{item.id}"'):
+            # The harness has no public way to filter one answer; pyproject.toml bounds its version.
+            next(each for each in task._filters if each.name == self._filter).apply(requests)
+            kept = [request.filtered_resps[self._filter] for request in requests]
+            return as_score(task.process_results(doc, kept)[self.metric]), kept
+
+
+def _chosen_metric(label: str, task: Any, wanted: str | None) -> tuple[str, str]:
+    """`metric` or `metric,filter`, as the harness's results name them. Only a mean over items can be split by item."""
+    means = [name for name, how in task.aggregation().items() if getattr(how, "__name__", "") in ("mean", "nanmean")]
+    known = [(name, each.name) for name in means for each in task._filters]
+    parts = tuple(part.strip() for part in wanted.split(",")) if wanted else ()
+    if found := next((pair for pair in known if pair[: len(parts)] == parts), None):
+        return found
+    remedy = f"Choose `metric` from: {'; '.join(map(','.join, known))}." if known else "Give it one, such as `acc`."
+    raise InputError(f"{label} has no metric{f' {wanted}' * bool(wanted)} that is a mean over items. {remedy}")

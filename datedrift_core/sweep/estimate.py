@@ -25,7 +25,7 @@ from datedrift_core.sweep.measure import TOOL_CALL_TOKENS
 from datedrift_core.sweep.needs import missing_tools, models_out_of_reach, task_or_stand_in
 from datedrift_core.sweep.plan import Finished, ModelPlan, Plan
 from datedrift_core.sweep.screened_sweep import can_screen
-from datedrift_core.sweep.screening import FAR_AUDIT, PILOT_DAYS
+from datedrift_core.sweep.screening import FAR_AUDIT, pilot_days
 from datedrift_core.sweep.watch import WatchPlan
 
 CHARACTERS_A_TOKEN = 4
@@ -116,7 +116,7 @@ def _notes(plan: Plan, sizes: pd.DataFrame, unread: list[str], lacking: list[Mod
         whole = f": {plan.cells * days:,} cells in {days:,} days" if days else ""
         notes.append(f"These figures are for one day of `datedrift watch`{whole}.")
     if study.screen and (screened := [arm for arm in plan.arms if can_screen(arm)]):
-        pilots = sum(len(arm.items) * PILOT_DAYS for arm in screened)
+        pilots = sum(len(arm.items) * pilot_days(len(arm.items)) for arm in screened)
         saved = (1 - FAR_AUDIT) * (count_cells(screened) - pilots) * len(study.models)
         notes.append(
             f"These figures are for the full grid. Screening computes about {plan.cells - saved:,.0f} of its cells, "

@@ -128,14 +128,17 @@ def replay(
     return grid, inclusion
 
 
+def pilot_days(items: int) -> int:
+    return min(max(PILOT_DAYS, 1 + math.ceil(_PILOT_MOVES / items)), _MOST_PILOT_DAYS)
+
+
 def _pilot(known: Mask, rank: NDArray[np.intp]) -> Mask:
     """From each stretch of the range, the day with most cells known, or else a random one.
 
     Evenly spaced days would share their day of the month, and with it most of their tokens.
     """
     pilot, counts = np.zeros(len(rank), bool), known.sum(axis=0)
-    days = min(max(PILOT_DAYS, 1 + math.ceil(_PILOT_MOVES / len(known))), _MOST_PILOT_DAYS, len(rank))
-    for stretch in np.array_split(np.arange(len(rank)), days):
+    for stretch in np.array_split(np.arange(len(rank)), min(pilot_days(len(known)), len(rank))):
         pilot[min(stretch, key=lambda day: (-counts[day], rank[day]))] = True
     return pilot
 

@@ -26,7 +26,7 @@ _DECODING = ("temperature", "top_p", "top_k")
 def load(source: str, metric: str | None) -> list[tuple["HarnessKind", ItemSet]]:
     """A group whose members are asked and scored alike is one task, and they are its subjects."""
     if not find_spec("lm_eval"):
-        raise InputError(f"{source} needs lm-evaluation-harness: `pip install lm-eval`.")
+        raise InputError(f"{source} needs lm-evaluation-harness: `pip install 'lm-eval>=0.4.13,<0.5'`.")
     name = source.removeprefix(HARNESS)
     with user_code(source):
         loaded = _found(name)

@@ -152,7 +152,8 @@ def test_finished_cells_are_not_left_and_screening_gives_its_floor(study, tmp_pa
     more = load_study(study | {"factors": {"order": 2}})
     assert list(estimate(more, tmp_path / "run").loc[0, ["cells", "left"]]) == [48, 24]
     screened = load_study(study | {"screen": True, "dates": {"from": "2024-01-01", "to": "2024-04-15"}})
-    assert f"Screening computes about {8 * 6 + 8 * 3} of" in summary(estimate(screened, tmp_path / "other"))
+    floor = round(8 * 6 + 8 * 100 * 0.004)  # six pilot days, and the audit of the other hundred
+    assert f"Screening computes about {floor} of" in summary(estimate(screened, tmp_path / "other"))
 
 
 @pytest.mark.parametrize("family", TEMPLATES)

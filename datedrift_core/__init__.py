@@ -38,7 +38,7 @@ _HOMES = {
     "remedies": "analysis.remedies",
     "provider": "analysis.provider",
     "compare_paper": "analysis.paper",
-    "publish": "report",
+    "publish": "report.publishing",
 }
 __all__ = list(_HOMES)
 

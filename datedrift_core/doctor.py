@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
@@ -113,13 +113,13 @@ def _trial(model: str | None, settings: Mapping[str, Any]) -> Finding:
             trial = try_engine(arguments, tokenizer)
         except InputError as error:
             return Finding(name, "failed", str(error))
-        label = checkpoint.engine_label
+        figures = {"engine": checkpoint.engine_label, "dtype": arguments["dtype"], **trial}
+    agrees = max(trial["score_gap"], trial["greedy_gap"]) <= trial["tolerance"] and not trial["batch_gap"]
     detail = (
-        f"{'agrees' if trial.agrees else 'DISAGREES'} with the plain forward pass on "
-        f"{model or 'a small random model'} in {arguments['dtype']}. Letters differ by {trial.score_gap:.1e} and "
-        f"greedy tokens fall short by {trial.greedy_gap:.1e} in log-probability; {trial.tolerance:g} is allowed."
+        f"{'agrees' if agrees else 'DISAGREES'} with the plain forward pass on {model or 'a small random model'} in "
+        f"{arguments['dtype']}. Letters differ by {trial['score_gap']:.1e} and greedy tokens fall short by "
+        f"{trial['greedy_gap']:.1e} in log-probability; {trial['tolerance']:g} is allowed."
     )
-    if trial.batch_gap is not None:
-        detail += f" Batching moves them by {trial.batch_gap:g}, and batch invariance allows 0."
-    figures = {"engine": label, "dtype": arguments["dtype"], **asdict(trial)}
-    return Finding(name, "ok" if trial.agrees else "failed", detail, figures)
+    if trial["batch_gap"] is not None:
+        detail += f" Batching moves them by {trial['batch_gap']:g}, and batch invariance allows 0."
+    return Finding(name, "ok" if agrees else "failed", detail, figures)

@@ -43,8 +43,8 @@ def dying_once(marker, **arguments):
     with Path(f"{marker}.loads").open("a") as loads:
         print(arguments["model"], file=loads)
 
-    def scoring(*call):
-        for count, answer in enumerate(score(*call)):
+    def scoring(*call, **arguments):
+        for count, answer in enumerate(score(*call, **arguments)):
             if count == 2 and not Path(marker).exists():
                 time.sleep(0.6)
             if count == 3 and not Path(marker).exists():

@@ -8,25 +8,20 @@ from typing import Any
 
 from datedrift_core import moved
 from datedrift_core.engines import devices
-from datedrift_core.engines.backend import Backend, Settings
-from datedrift_core.engines.devices import DTYPES, resolve_device
-from datedrift_core.engines.protocol import (
-    Engine,
-    GenerateRequest,
-    Generation,
-    Likelihood,
-    Sampling,
-    ScoreRequest,
-    TextRequest,
-)
+from datedrift_core.engines.devices import DTYPES as DTYPES
+from datedrift_core.engines.devices import resolve_device as resolve_device
+from datedrift_core.engines.protocol import Backend as Backend
+from datedrift_core.engines.protocol import Engine as Engine
+from datedrift_core.engines.protocol import GenerateRequest as GenerateRequest
+from datedrift_core.engines.protocol import Generation as Generation
+from datedrift_core.engines.protocol import Likelihood as Likelihood
+from datedrift_core.engines.protocol import Sampling as Sampling
+from datedrift_core.engines.protocol import ScoreRequest as ScoreRequest
+from datedrift_core.engines.protocol import Settings as Settings
+from datedrift_core.engines.protocol import TextRequest as TextRequest
 from datedrift_core.engines.vllm.settings import VLLM
 from datedrift_core.errors import InputError, suggest
 
-__all__ = [
-    "DTYPES", "ENGINES", "Backend", "Engine", "GenerateRequest", "Generation", "Likelihood", "Sampling", "ScoreRequest",
-    "Settings", "TextRequest", "describe_engine", "engine_arguments", "load_engine", "resolve_device", "resolve_dtype",
-    "resolve_engine", "resolve_settings",
-]  # fmt: skip
 __getattr__ = partial(moved.lookup, __name__)
 
 #: A module's name alone stands for `Backend(module)`. A served model has no weights to load, and no entry.

@@ -1,8 +1,12 @@
-"""What a sweep asks of an engine: tokens in, log-probabilities or tokens out."""
+"""What is asked of an engine, the settings that it is given, and the record that describes it before it is loaded."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Protocol, Self
+
+from datedrift_core.engines import devices
 
 
 @dataclass(frozen=True)
@@ -16,11 +20,19 @@ class TextRequest:
     tokens: Sequence[int]  # a context and its continuation
     scored: int  # how many of the last tokens are the continuation
 
+    def __post_init__(self) -> None:
+        if not 0 < self.scored < len(self.tokens):
+            raise ValueError("A text needs a token to score, and a token of context before it.")
+
 
 @dataclass(frozen=True)
 class Likelihood:
     log_prob: float  # summed over the continuation's tokens
     greedy: bool  # whether each of them was the likeliest in its place
+
+    @classmethod
+    def of(cls, tokens: Sequence[tuple[float, bool]]) -> Self:
+        return cls(math.fsum(log_prob for log_prob, _ in tokens), all(greedy for _, greedy in tokens))
 
 
 @dataclass(frozen=True)
@@ -52,11 +64,11 @@ class Engine(Protocol):
     padded batches of exactly that many prompts, in the order given, with nothing shared.
     """
 
-    device: str
+    @property
+    def device(self) -> str: ...
 
     def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
         """The candidates' log-probabilities, normalised over the whole vocabulary."""
-        ...
 
     def likelihood(self, requests: Sequence[TextRequest], batch_size: int = 0) -> Iterator[tuple[int, Likelihood]]: ...
 
@@ -66,4 +78,57 @@ class Engine(Protocol):
 
     def close(self) -> None:
         """Free the weights."""
-        ...
+
+
+class Proxy(ABC):
+    """An engine that sends each call to another process."""
+
+    @abstractmethod
+    def _call(self, method: str, requests: Sequence[Any], **arguments: Any) -> Iterator[tuple[int, Any]]: ...
+
+    def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
+        return self._call("score", requests, batch_size=batch_size)
+
+    def likelihood(self, requests: Sequence[TextRequest], batch_size: int = 0) -> Iterator[tuple[int, Likelihood]]:
+        return self._call("likelihood", requests, batch_size=batch_size)
+
+    def generate(
+        self, requests: Sequence[GenerateRequest], sampling: Sampling, batch_size: int = 0
+    ) -> Iterator[tuple[int, Generation]]:
+        return self._call("generate", requests, sampling=sampling, batch_size=batch_size)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Which weights to run, and how. The fields are named as a model's keys are in a study file."""
+
+    id: str
+    label: str
+    engine: str = "auto"
+    revision: str | None = None
+    dtype: str = "auto"
+    device: str = "auto"
+    trust_remote_code: bool = False
+    tensor_parallel: int = 1
+    batch_invariant: bool | Literal["auto"] = "auto"
+    engine_options: Mapping[str, Any] = field(default_factory=dict)
+    head_dtype: str | None = None
+
+    @classmethod
+    def of(cls, model: object) -> Self:
+        """From any object that has these attributes."""
+        return cls(**{each.name: getattr(model, each.name) for each in fields(cls)})
+
+
+@dataclass(frozen=True)
+class Backend:
+    #: Imported on first use. It has `load(model, *, revision, dtype, device, trust_remote_code) -> Engine`.
+    module: str
+    #: The further settings that `load` takes. A model that sets any other is refused.
+    honours: Sequence[str] = ()
+    #: What `dtype: auto` means on a device.
+    default_dtype: Callable[[str], str] = devices.default_dtype
+    #: The values that it decides for itself, given the arguments of `resolve_settings`.
+    decide: Callable[[Settings, Callable[[], Any], bool], dict[str, Any]] = lambda *_: {"batch_invariant": False}
+    #: Those of its settings that can change a result, each as "name=value".
+    describe: Callable[[Settings], list[str]] = lambda _: []

@@ -7,7 +7,7 @@ import torch
 from transformers import AutoConfig
 
 from datedrift_core import InputError, load_study
-from datedrift_core.engines import devices, load_engine, resolve_device, resolve_dtype, resolve_engine, settle
+from datedrift_core.engines import ENGINES, devices, load_engine, resolve_device, resolve_dtype, resolve_engine, settle
 from datedrift_core.engines.vllm.engine import _environment, explain
 from datedrift_core.study.schema import Model
 from datedrift_core.sweep.describe import signature
@@ -119,6 +119,20 @@ def test_what_an_engine_cannot_honour_is_refused(machine, settings, said):
             settle(Model(id="a/b", **settings), None, dict)
 
 
+def test_a_new_engine_is_one_file(tmp_path, monkeypatch):
+    (tmp_path / "my_engine.py").write_text(
+        "from datedrift_core.engines import ENGINES, Backend\n"
+        "ENGINES['mine'] = Backend(__name__, honours=['tensor_parallel'], default_dtype=lambda device: 'float16')\n"
+        "def load(model, **given): return given\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(ENGINES, "mine", "my_engine")  # a module's name alone, until the module is imported
+    assert set(load_engine("mine", "a/b", device="cpu")) == {"revision", "dtype", "device", "trust_remote_code"}
+    assert load_engine("mine", "a/b", tensor_parallel=2).items() >= {"tensor_parallel": 2, "dtype": "float16"}.items()
+    with pytest.raises(InputError, match="on mine, which cannot honour `head_dtype`"):
+        load_engine("mine", "a/b", head_dtype="float32")
+
+
 def test_vllm_gets_its_own_gpus_and_sends_no_statistics_unless_asked(machine, monkeypatch):
     machine("0.33.0")
     monkeypatch.delenv("VLLM_NO_USAGE_STATS", raising=False)
@@ -130,8 +144,10 @@ def test_vllm_gets_its_own_gpus_and_sends_no_statistics_unless_asked(machine, mo
         "0",
         "1",
     ]
-    monkeypatch.setenv("VLLM_NO_USAGE_STATS", "0")
-    assert _environment("a/b", "auto", 1, False)["VLLM_NO_USAGE_STATS"] == "0"
+    assert given["VLLM_USE_FLASHINFER_SAMPLER"] == "0"
+    for name, value in (("VLLM_NO_USAGE_STATS", "0"), ("VLLM_USE_FLASHINFER_SAMPLER", "1")):
+        monkeypatch.setenv(name, value)
+        assert _environment("a/b", "auto", 1, False)[name] == value
     with pytest.raises(InputError, match='built for a GPU, not for "cpu"'):
         _environment("a/b", "cpu", 1, False)
 

@@ -8,7 +8,6 @@ from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWa
 from datedrift_core.engines import Sampling
 from datedrift_core.engines.pytorch.sampling import choose, gumbel
 
-CPU = torch.device("cpu")
 DRAWS = 6000
 LOGITS = torch.tensor([[0.3, 2.0, -1.0, 1.2, -torch.inf, 0.0, 1.6, -0.4, 0.8]])
 
@@ -30,15 +29,18 @@ def test_draws_follow_the_softmax_that_transformers_would_sample(temperature, to
         scores = warper(None, scores)
     expected = scores[0].double().softmax(-1)
     keys = (range(DRAWS), [7] * DRAWS) if varied == "stream" else ([7] * DRAWS, range(DRAWS))
-    drawn = choose(LOGITS.repeat(DRAWS, 1), *keys, Sampling(1, (), temperature, top_p, top_k))
-    counts = torch.tensor(drawn).bincount(minlength=9)
+    given = (LOGITS.repeat(DRAWS, 1), *torch.tensor(keys), Sampling(1, (), temperature, top_p, top_k))
+    drawn = choose(*given)
+    assert choose(*given, sort=True).equal(drawn)
+    counts = drawn.bincount(minlength=9)
     assert (counts > 0).tolist() == (expected > 0).tolist()
     assert stats.chisquare(counts[expected > 0], DRAWS * expected[expected > 0]).pvalue > 0.001
 
 
 @pytest.mark.parametrize("sampling", [Sampling(1, ()), Sampling(1, (), 1.0, top_p=0.0), Sampling(1, (), 1.0, top_k=1)])
 def test_the_narrowest_settings_are_greedy(sampling):
-    assert choose(LOGITS.repeat(50, 1), range(50), [0] * 50, sampling) == [1] * 50
+    for sort in (False, True):
+        assert choose(LOGITS.repeat(50, 1), torch.arange(50), torch.arange(50), sampling, sort).tolist() == [1] * 50
 
 
 def test_noise_is_splitmix64_in_plain_integers():
@@ -56,11 +58,11 @@ def test_noise_is_splitmix64_in_plain_integers():
         key = mix(mix(stream) + (position + 1) * step)
         uniform = [mix(key + (token + 1) * step) % 2**63 / 2**63 for token in range(20)]
         expected = [-math.log(-math.log1p(-u)) for u in uniform]
-        assert gumbel([stream], [position], 20, CPU)[0].tolist() == pytest.approx(expected, abs=1e-4)
+        assert gumbel(*torch.tensor([[stream], [position]]), 20)[0].tolist() == pytest.approx(expected, abs=1e-4)
 
 
 def test_noise_is_gumbel_and_unrelated_between_neighbouring_keys():
-    noise = gumbel([0, 1, 0, 1], [0, 0, 1, 1], 100_000, CPU)
+    noise = gumbel(*torch.tensor([[0, 1, 0, 1], [0, 0, 1, 1]]), 100_000)
     assert stats.kstest(noise.flatten(), "gumbel_r").pvalue > 0.001
     together = torch.cat([noise[:, 1:], noise[:, :-1]])
     assert (together.corrcoef() - torch.eye(8)).abs().max() < 0.015

@@ -2,16 +2,20 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
+from itertools import chain
 
 import pytest
 import torch
 from tiny_models import ARCHITECTURES, VOCABULARY, WINDOW, save_tiny_model, tiny_model, tiny_tokenizer
+from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from datedrift_core.engines import GenerateRequest, Sampling, ScoreRequest, load_engine
+from datedrift_core.engines import GenerateRequest, Sampling, ScoreRequest, TextRequest, load_engine
 from datedrift_core.engines.pytorch import attention, decoding, llama, packed
 from datedrift_core.engines.pytorch.engine import TorchEngine
 from datedrift_core.engines.pytorch.packed import PACKABLE
+from datedrift_core.engines.pytorch.plain import RESUMABLE
 from datedrift_core.errors import InputError
 
 EVERY_TOKEN = range(VOCABULARY)
@@ -84,10 +88,20 @@ def pair(request, tmp_path_factory):
     """The engine, and the same checkpoint with transformers' reference attention."""
     folder = save_tiny_model(tmp_path_factory.mktemp("model"), request.param, **UNLISTED.get(request.param, {}))
     engine = load_engine("torch", str(folder), device="cpu")
-    assert engine.packs == (request.param in PACKABLE)
+    assert (engine.packs, engine.resumes) == (request.param in PACKABLE, request.param in RESUMABLE)
     # Small enough that prefixes are carried from batch to batch, and that finished rows are replaced.
     engine.tokens, engine.rows = 48, 4
     return engine, AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
+
+
+def paths(engine, monkeypatch):
+    """The engine as on a CPU and then, where that differs, as on a GPU, with small tiles and strides."""
+    yield engine
+    if engine.packs:
+        monkeypatch.setattr(packed, "QUERIES", 5)
+        monkeypatch.setattr(decoding, "STRIDE", 5)
+        monkeypatch.setattr(engine, "accelerated", True)
+        yield engine
 
 
 @pytest.fixture
@@ -96,12 +110,36 @@ def engine():
 
 
 def test_every_packed_architecture_is_tested():
-    assert set(ARCHITECTURES) >= PACKABLE
+    assert set(ARCHITECTURES) >= PACKABLE | RESUMABLE
 
 
-@pytest.mark.parametrize("batch_size", [0, 3])
-def test_scores_equal_a_plain_forward_pass(pair, batch_size):
-    assert_scores(*pair, batch_size)
+def test_scores_equal_a_plain_forward_pass(pair, monkeypatch):
+    engine, model = pair
+    expected = torch.stack([forward(model, prompt) for prompt in PROMPTS])
+    for found in (score(engine, batch_size=3), *map(score, paths(engine, monkeypatch))):
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+def test_likelihoods_equal_a_plain_forward_pass(pair, monkeypatch):
+    engine, model = pair
+    context = max(PROMPTS, key=len)
+    likeliest, _ = transformers_answer(model, context, Sampling(3, (-1,)))
+    texts = [likeliest, likeliest[:1], [*likeliest[:2], 7], [7, *likeliest], likeliest, context[::-1][:40]]
+    requests = [TextRequest(context + text, len(text)) for text in texts] + [TextRequest(context[:6], 5)]
+    expected, greedy = [], []
+    for request in requests:
+        with torch.no_grad():
+            log_probs = model(torch.tensor([request.tokens[:-1]])).logits[0, -request.scored :].log_softmax(-1)
+        text = request.tokens[-request.scored :]
+        expected.append(float(log_probs[range(len(text)), text].sum()))
+        greedy.append(log_probs.argmax(-1).tolist() == text)
+    assert greedy[:4] == [True, True, False, False]
+    for answers in chain(
+        [engine.likelihood(requests, 3)], (e.likelihood(requests) for e in paths(engine, monkeypatch))
+    ):
+        found = collect(answers, len(requests))
+        assert [each.log_prob for each in found] == pytest.approx(expected, abs=1e-4, rel=1e-6)
+        assert [each.greedy for each in found] == greedy
 
 
 def test_greedy_answers_equal_transformers(pair, monkeypatch):
@@ -109,7 +147,144 @@ def test_greedy_answers_equal_transformers(pair, monkeypatch):
     monkeypatch.setattr(decoding, "GROWTH", 2)
     sampling = Sampling(WINDOW + 4, STOPS)
     expected = [transformers_answer(model, prompt, sampling) for prompt in PROMPTS]
-    assert [(answer.tokens, answer.cut_off) for answer in generate(engine, sampling)] == expected
+    for each in paths(engine, monkeypatch):
+        assert [(answer.tokens, answer.cut_off) for answer in generate(each, sampling)] == expected
+
+
+def days(count, items, length=60):
+    """Prompts that share a long start within a day, and only their first token between days."""
+    draw = random.Random(1)
+    starts = [[3, 4 + day, *draw.choices(range(VOCABULARY), k=length - 2)] for day in range(count)]
+    ends = [[4 + item, *draw.choices(range(VOCABULARY), k=item % 5)] for item in range(items)]
+    return [start + end for start in starts for end in ends]
+
+
+@pytest.mark.parametrize("architecture", ["gemma3_text", "gpt_oss", "qwen3_next"])
+def test_answers_to_several_days_equal_those_written_alone(architecture, monkeypatch):
+    engine, asked = TorchEngine(tiny_model(architecture)), days(4, 3)
+    engine.rows = 5
+    expected = generate(engine, SAMPLED, asked, batch_size=1)
+    for each in paths(engine, monkeypatch):
+        assert generate(each, SAMPLED, asked) == expected
+
+
+def test_generation_holds_a_shared_prefix_once(engine, monkeypatch):
+    held, steps = [], decoding.Pool._steps
+
+    def counting(pool, count):
+        held.append(sum(cache[0][0, :, 0, :, 0].numel() for cache in (pool.own, pool.prefixes)))
+        return steps(pool, count)
+
+    monkeypatch.setattr(decoding, "GROWTH", 0)
+    monkeypatch.setattr(decoding.Pool, "_steps", counting)
+    generate(engine, Sampling(4, ()), days(2, 10))
+    assert max(held) <= 2 * 60 + 20 * (5 + 4)
+
+
+def test_a_recurrent_model_computes_a_shared_prefix_once():
+    engine, asked = TorchEngine(tiny_model("qwen3_next")), days(1, 12)
+    engine.rows = 4
+    shapes = watch(engine)
+    for work in (lambda: score(engine, asked), lambda: generate(engine, Sampling(1, ()), asked)):
+        shapes.clear()
+        work()
+        assert sum(shape.numel() for shape in shapes) <= 60 + 12 * 5
+
+
+@pytest.mark.parametrize("architecture", ["llama", "mamba"])
+def test_a_batch_holds_few_logits_however_long_the_texts(architecture):
+    engine, rows = TorchEngine(tiny_model(architecture, **UNLISTED.get(architecture, {}))), []
+    engine.rows = 4
+    engine.model.lm_head.register_forward_hook(lambda _head, _given, output: rows.append(output.numel() // VOCABULARY))
+    requests = [TextRequest(prompt, scored) for prompt, scored in zip(days(1, 6), [55, 20, 20, 9, 9, 2], strict=True)]
+    list(engine.likelihood(requests))
+    assert sum(rows) == 115
+    assert max(rows) <= 32
+
+
+class Calls(TorchFunctionMode):
+    def __init__(self, work):
+        self.counts = Counter()
+        with self:
+            work()
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        self.counts[function.__name__] += 1
+        return function(*args, **kwargs or {})
+
+    def crossings(self):
+        """What makes the host and a GPU wait for each other."""
+        return {n: self.counts[n] for n in ("tolist", "item", "__bool__", "__int__", "nonzero", "tensor", "new_tensor")}
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma3_text"])
+def test_on_a_gpu_the_calls_in_a_layer_do_not_grow_with_the_prompts(architecture):
+    def calls(layers, prompts):
+        kinds = {"layer_types": ["sliding_attention", "full_attention"] * (layers // 2)}
+        engine = TorchEngine(tiny_model(architecture, num_hidden_layers=layers, **kinds))
+        engine.accelerated = True
+        return Calls(lambda: (score(engine, days(2, prompts)), generate(engine, Sampling(2, ()), days(2, prompts))))
+
+    few, few_deep, many, many_deep = (calls(layers, prompts) for prompts in (3, 30) for layers in (2, 4))
+    # One pass scores, one reads the prompts, and one is the step.
+    assert [each.counts["scaled_dot_product_attention"] for each in (few, many, many_deep)] == [4, 4, 8]
+    assert few_deep.counts - few.counts == many_deep.counts - many.counts
+    assert many_deep.crossings() == many.crossings()
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3"])
+def test_on_a_gpu_steps_neither_wait_for_the_host_nor_walk_the_model(architecture, monkeypatch):
+    engine, walks, modules = TorchEngine(tiny_model(architecture)), [], torch.nn.Module.modules
+    engine.accelerated = True
+    monkeypatch.setattr(torch.nn.Module, "modules", lambda self: walks.append(self) or modules(self))
+
+    def calls(steps):
+        walks.clear()
+        sampling = replace(SAMPLED, max_tokens=steps, stop_tokens=())
+        return Calls(lambda: generate(engine, sampling, days(2, 3))).crossings(), len(walks)
+
+    assert calls(2) == calls(decoding.STRIDE + 1)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma2"])
+def test_cudnn_attention_is_off_while_the_model_runs(architecture):
+    engine, seen = TorchEngine(tiny_model(architecture)), set()
+    engine.model.lm_head.register_forward_hook(lambda *_: seen.add(torch.backends.cuda.cudnn_sdp_enabled()))
+    score(engine), generate(engine, SAMPLED)
+    assert (seen, torch.backends.cuda.cudnn_sdp_enabled()) == ({False}, True)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "gemma2"])
+def test_a_model_in_training_is_measured_without_dropout_and_left_as_found(architecture):
+    model = tiny_model(architecture, attention_dropout=0.5).to(torch.bfloat16)
+    calm = TorchEngine(model, head_dtype="float32")
+    expected = score(calm), generate(calm, Sampling(4, ()))
+    model.train().lm_head.eval()
+    model.generation_config.suppress_tokens = [answer.tokens[0] for answer in expected[1]]
+
+    def state():
+        parts = [(m.training, len(m._forward_hooks), len(m._forward_pre_hooks), set(vars(m))) for m in model.modules()]
+        return parts, model.config._attn_implementation, model.generation_config.to_dict(), torch.is_grad_enabled()
+
+    before, engine = state(), TorchEngine(model, tiny_tokenizer(), "float32")
+    assert score(engine).equal(expected[0])
+    assert generate(engine, Sampling(4, (), stop_text=("never written",))) == expected[1]
+    half_read = engine.generate([GenerateRequest(prompt) for prompt in PROMPTS], SAMPLED)
+    next(half_read)
+    assert state() == before
+    engine.close()
+    model(torch.tensor([PROMPTS[0]]), labels=torch.tensor([PROMPTS[0]])).loss.backward()
+
+
+@pytest.mark.parametrize("batch_size", [0, 1])
+def test_a_float32_head_is_the_float32_product_of_the_last_state(batch_size):
+    model, prompt = tiny_model().to(torch.bfloat16), PROMPTS[:1]
+    states = []
+    model.lm_head.register_forward_hook(lambda _head, given, _output: states.append(given[0]))
+    found = score(TorchEngine(model, head_dtype="float32"), prompt, batch_size)[0]
+    expected = (states[-1].double().flatten() @ model.lm_head.weight.double().T).log_softmax(-1)
+    torch.testing.assert_close(found.double(), expected, atol=1e-5, rtol=0)
+    assert len(set(found.tolist())) > len(set(score(TorchEngine(model), prompt, batch_size)[0].tolist()))
 
 
 @pytest.mark.parametrize("architecture", ["gemma3", "gpt_oss", "phi3"])
@@ -142,7 +317,7 @@ def test_only_a_plain_float32_llama_runs_on_our_own_blocks():
 
 @pytest.mark.parametrize("architecture", ["llama", "gemma3"])
 def test_a_long_prompt_attends_in_slices_to_the_same_result(architecture, monkeypatch):
-    monkeypatch.setattr(packed, "CPU_QUERIES", 3)
+    monkeypatch.setattr(packed, "QUERIES", 3)
     model = tiny_model(architecture)
     engine = TorchEngine(model)
     assert engine.packs
@@ -176,7 +351,7 @@ def test_batch_size_gives_padded_batches_in_the_order_given(engine):
 
 def test_finished_rows_cost_nothing(engine):
     shapes = watch(engine)
-    answers = generate(engine, SAMPLED)
+    answers = generate(engine, SAMPLED, days(1, 10))
     assert {answer.cut_off for answer in answers} == {True, False}
     assert sum(shape[0] for shape in shapes[1:]) == sum(len(answer.tokens) - answer.cut_off for answer in answers)
 
@@ -267,12 +442,12 @@ def run_out(engine, when, error=None):
     engine.model.model.layers[-1].input_layernorm.register_forward_pre_hook(fail)
 
 
-@pytest.mark.parametrize("architecture", ["llama", "gemma2"])
+@pytest.mark.parametrize(("architecture", "accelerated"), [("llama", False), ("llama", True), ("gemma2", False)])
 @pytest.mark.parametrize("failing_call", [2, 7])
-def test_running_out_of_memory_shrinks_the_batch_and_changes_no_result(architecture, failing_call, caplog):
+def test_running_out_of_memory_shrinks_the_batch_and_changes_no_result(architecture, accelerated, failing_call, caplog):
     engine = TorchEngine(tiny_model(architecture))
     scores, answers = score(engine), generate(engine, SAMPLED)
-    engine.tokens, engine.rows = 60, 8
+    engine.tokens, engine.rows, engine.accelerated = 60, 8, accelerated
     shapes = watch(engine)
     run_out(engine, lambda _: len(shapes) == failing_call)
     assert generate(engine, SAMPLED) == answers

@@ -20,7 +20,7 @@ from scipy.stats import chisquare
 from tiny_models import save_tiny_model, tiny_model, tiny_tokenizer
 
 from datedrift_core import InputError, load_run, run_sweep
-from datedrift_core.engines import GenerateRequest, Sampling, ScoreRequest, load_engine
+from datedrift_core.engines import GenerateRequest, Sampling, ScoreRequest, TextRequest, load_engine
 from datedrift_core.engines.devices import vllm_build
 from datedrift_core.engines.vllm import engine as vllm_engine
 
@@ -41,8 +41,8 @@ PROMPTS = [SHARED + RANDOM.integers(3, 512, size).tolist() for size in (1, 40, 7
 SCORED = [ScoreRequest(prompt, LETTERS[: 2 + number % 3]) for number, prompt in enumerate(PROMPTS)]
 
 
-def start(folder, options=None, **settings):
-    return load_engine("vllm", str(folder), dtype="float32", engine_options=OPTIONS | (options or {}), **settings)
+def start(folder, options=None, dtype="float32", **settings):
+    return load_engine("vllm", str(folder), dtype=dtype, engine_options=OPTIONS | (options or {}), **settings)
 
 
 def vllm_processes():
@@ -95,6 +95,20 @@ class TestOneEngine:
             before = engine.cached_tokens
             assert_scores(dict(engine.score(SCORED)), model)
             assert engine.cached_tokens - before == (len(PROMPTS) - 1) * len(SHARED)
+
+    @pytest.mark.parametrize("batch_size", [0, 2])
+    def test_likelihoods_match_a_forward_pass_and_options_share_their_question(self, engine, model, batch_size):
+        best = greedy(model, SHARED, 20)
+        # The last two are so long beside the question that they are read in one pass each.
+        texts = [best[:3], best[:1], [*best[:2], 7], [7, *best[:3]], best, [*best[:9], 7, *best[10:]]]
+        before = engine.cached_tokens
+        found = dict(engine.likelihood([TextRequest(SHARED + text, len(text)) for text in texts], batch_size))
+        for number, text in enumerate(texts):
+            expected = sum(float(log_probs(model, SHARED + text[:at])[token]) for at, token in enumerate(text))
+            assert found[number].log_prob == pytest.approx(expected, abs=1e-4, rel=1e-5)
+        assert [found[number].greedy for number in range(6)] == [True, True, False, False, True, False]
+        # Of 11 tokens, the first computes the question. Three more follow it directly, and compute its last block.
+        assert engine.cached_tokens - before == (0 if batch_size else 10 * len(SHARED) - 3 * OPTIONS["block_size"])
 
     def test_a_batch_size_shares_nothing_and_finishes_one_batch_before_the_next(self, engine, model):
         before = engine.cached_tokens
@@ -184,6 +198,14 @@ def test_batch_invariance_gives_the_same_bits_in_any_batch(folder):
         assert dict(engine.score(SCORED)) == dict(engine.score(SCORED, 1)) == dict(engine.score(SCORED, 4))
 
 
+def test_a_float32_head_gives_logits_between_the_steps_of_bfloat16(folder):
+    def distinct(head_dtype):
+        with closing(start(folder, dtype="bfloat16", head_dtype=head_dtype)) as engine:
+            return len(set(dict(engine.score([ScoreRequest(SHARED, range(128))]))[0]))
+
+    assert distinct(None) < distinct("float32") == 128
+
+
 @pytest.mark.parametrize("call", ["score", "generate"])
 def test_an_output_that_is_not_finite_is_no_answer(tmp_path, call):
     broken = tiny_model(**SHAPE)
@@ -257,7 +279,8 @@ def test_a_sweep_of_two_models_through_the_notebooks_matches_torch(folder, tmp_p
     sums = [{"question": f"Ann has {n} pens and buys {n + 4} more. How many now?", "answer": 2 * n + 4} for n in (3, 8)]
     study = {
         "tasks": [
-            {"source": "starter", "limit": 6},
+            {"source": "starter", "limit": 3},
+            {"source": "starter", "name": "by text", "limit": 3, "scoring": "text"},
             {"source": str(write_rows(tmp_path / "sums.jsonl", sums)), "max_tokens": 24},
         ],
         "dates": ["2024-01-05", "2024-06-17", "2024-11-30"],

@@ -58,6 +58,13 @@ def test_a_model_that_has_no_place_is_refused(cluster, model, remedy):
         cluster.placement(Model(id="m", **model), None, [{"GPU": 4}] * 2)
 
 
+def test_a_ray_that_the_patches_may_miss_is_not_started(cluster, monkeypatch):
+    monkeypatch.setattr(cluster.ray, "__version__", "2.610.0")
+    monkeypatch.setattr(cluster.ray, "init", lambda *_, **__: pytest.fail("Ray was started"))
+    with pytest.raises(InputError, match=r"ray==2\.61\.\*"), cluster.connected():
+        pass
+
+
 def test_workers_need_ray(study):
     with pytest.raises(InputError, match="need `kind: ray`"):
         load_study({**study, "executor": {"workers": 2}})

@@ -1,7 +1,7 @@
 """Run a transformers model with our attention in place of its own, and everything else as it is."""
 
 from collections.abc import Callable
-from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -19,56 +19,72 @@ class Layer(NamedTuple):
     sinks: Tensor | None  # gpt-oss: one more score for each head, which takes probability and gives no value
 
 
+class Prefixes(NamedTuple):
+    """Keys and values that come before each row's own, held once for all the rows that start alike."""
+
+    held: Tensor  # (2, prefix, head, token, width)
+    rows: Tensor  # (prefix, rank): the rows of each prefix, padded with any row
+    places: tuple[Tensor, Tensor]  # each row's prefix and rank
+
+    def product(self, each: Tensor, matrices: Tensor) -> Tensor:
+        """Each row's matrix times that of its prefix."""
+        return torch.einsum("prhqa,phab->prhqb", each[self.rows], matrices)[self.places]
+
+
 # Layer, query, key and value as (row, head, token, width) -> output as (row, token, head, width).
 Attention = Callable[[Layer, Tensor, Tensor, Tensor], Tensor]
 
-_current: ContextVar[Attention] = ContextVar("attention")
 
-
-def _dispatch(module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, **given: Any) -> tuple[Tensor, None]:
+def _dispatch(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, ours: Attention, **given: Any
+) -> tuple[Tensor, None]:
     layer = Layer(module.layer_idx, given.get("scaling"), given.get("sliding_window"), given.get("s_aux"))
-    return _current.get()(layer, query, key, value), None
+    return ours(layer, query, key, value), None
 
 
 AttentionInterface.register("datedrift", _dispatch)
 
 
-def forward(model: Any, attention: Attention, tokens: Tensor, positions: Tensor, keep: Tensor) -> Tensor:
-    """The logits at the places `keep` of each row. No mask and no cache is built: both are left to `attention`."""
-    if llama.fits(model):
-        read = (keep + tokens.shape[1] * torch.arange(len(tokens), device=keep.device)[:, None]).flatten()
-
-        def of_module(module: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-            return attention(Layer(module.layer_idx, module.scaling, None, None), query, key, value)
-
-        return llama.logits(model, of_module, tokens, positions, read).view(len(tokens), len(keep), -1)
+def forward(model: Any, own_blocks: bool, ours: Attention, tokens: Tensor, positions: Tensor, keep: Tensor) -> Tensor:
+    """The logits at the places `keep` of each row. No mask and no cache is built: both are left to our attention."""
+    if own_blocks:
+        return llama.logits(model, partial(_dispatch, ours=ours), tokens, positions, keep)
+    # The public `set_attn_implementation` walks the whole model at each call.
     config = model.config.get_text_config()
     own, config._attn_implementation = config._attn_implementation, "datedrift"
-    token = _current.set(attention)
     try:
-        logits: Tensor = model(input_ids=tokens, position_ids=positions, logits_to_keep=keep, use_cache=False).logits
+        logits: Tensor = model(tokens, position_ids=positions, logits_to_keep=keep, use_cache=False, ours=ours).logits
     finally:
-        _current.reset(token)
         config._attn_implementation = own
     return logits
 
 
-def causal_mask(positions: Tensor, length: int, window: int | None, dtype: torch.dtype) -> Tensor:
-    """For each of `positions`, 0 at those of `length` keys that it sees, and minus infinity at the others."""
-    behind = positions[..., None] - torch.arange(length, device=positions.device)
-    hidden = (behind < 0) | (behind >= (window or length))
+def causal_mask(positions: Tensor, keys: Tensor, window: int | None, dtype: torch.dtype) -> Tensor:
+    """For each of `positions`, 0 at the positions `keys` that it sees, and minus infinity at the others."""
+    behind = positions[..., None] - keys
+    hidden = (behind < 0) | (behind >= window) if window else behind < 0
     return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
 
 
-def attend(layer: Layer, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+def attend(
+    layer: Layer, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, prefixes: Prefixes | None = None
+) -> Tensor:
     """Attention as (row, head, token, width). The mask is (row, 1, heads for each key head × token, key)."""
     rows, heads, tokens, width = query.shape
     # Heads that share a key head become more queries of one head, so that keys are neither copied nor read twice.
     query = query.reshape(rows, key.shape[1], -1, width)
-    if layer.sinks is None:
-        output = scaled_dot_product_attention(query, key, value, mask, scale=layer.scale)
-    else:
-        scores = (query @ key.mT * (layer.scale or width**-0.5) + mask).float()
+    if layer.sinks is None and prefixes is None:
+        return scaled_dot_product_attention(query, key, value, mask, scale=layer.scale).reshape(rows, heads, tokens, -1)
+    query = query.float() * (layer.scale or width**-0.5)  # the fused kernels keep their scores in float32 too
+    scores = query @ key.float().mT
+    if prefixes:
+        scores = torch.cat([prefixes.product(query, prefixes.held[0].float().mT), scores], -1)
+    scores += mask
+    if layer.sinks is not None:
         sinks = layer.sinks.repeat_interleave(tokens).view(1, key.shape[1], -1, 1).expand(rows, -1, -1, -1)
-        output = torch.cat([scores, sinks.float()], -1).softmax(-1)[..., :-1].to(value.dtype) @ value
+        scores = torch.cat([scores, sinks.float()], -1)
+    weights, shared = scores.softmax(-1).to(value.dtype), mask.shape[-1] - key.shape[2]
+    output = weights[..., shared : mask.shape[-1]] @ value
+    if prefixes:
+        output += prefixes.product(weights[..., :shared], prefixes.held[1])
     return output.reshape(rows, heads, tokens, -1)

@@ -7,29 +7,37 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from datedrift_core.engines.pytorch import plain
 from datedrift_core.engines.pytorch.packed import PACKABLE, Walker
+from datedrift_core.engines.pytorch.plain import RESUMABLE, Plain
 from datedrift_core.engines.pytorch.rows import Row
 from datedrift_core.engines.pytorch.tree import walk
 from datedrift_core.errors import InputError, log
 
 UNLIMITED = sys.maxsize
-_PROBES = [(70, 71, 72, 73, 74, 75, 76, 77), (70, 71, 72, 80, 81), (90, 91)]
+_PROBES = [(70, 71, 72, 73, 74, 75, 76, 77), (70, 71, 72, 80, 81), (90, 91, 92)]
+_LAST = [1] * len(_PROBES)
 
 
-def can_pack(model: Any) -> bool:
-    """The trial guards against a version of transformers that runs a known architecture in a new way."""
-    if model.config.model_type not in PACKABLE or not type(model).__module__.startswith("transformers.models."):
-        return False
+def sharing(model: Any, accelerated: bool) -> tuple[bool, bool]:
+    """Whether the model can be packed, and whether it can go on from a copied cache.
+
+    The trial guards against a version of transformers that runs a known architecture in a new way.
+    """
+    kind = type(model).__module__.startswith("transformers.models.") and model.config.model_type
+    if kind not in PACKABLE | RESUMABLE:
+        return False, False
     try:
-        packed = Walker(model, len(_PROBES[0])).logits(list(walk(_PROBES)))
-        if _agree(packed, plain.logits(model, _PROBES), model.dtype):
-            return True
+        if kind in PACKABLE:
+            logits = Walker(model, len(_PROBES[0]), accelerated).logits(list(walk(_PROBES)))
+        else:
+            logits = Plain(model, shared=2).logits(_PROBES, _LAST)
+        if _agree(logits, Plain(model).logits(_PROBES, _LAST), model.dtype):
+            return kind in PACKABLE, kind in RESUMABLE
         reason = "it disagrees with a plain forward pass"
     except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
         reason = f"{type(error).__name__}: {error}"
     log.warning("%s: the fast path is off (%s). The plain path is used, which is slower.", model.name_or_path, reason)
-    return False
+    return False, False
 
 
 def can_pad_left(model: Any) -> bool:
@@ -41,8 +49,8 @@ def can_pad_left(model: Any) -> bool:
         for row in rows:
             row.tokens.append(row.tokens[0])
 
-    plain.generate(model, [Row(list(probe)) for probe in _PROBES], advance, steps=2)
-    return _agree(seen[1], plain.logits(model, [(*probe, probe[0]) for probe in _PROBES]), model.dtype)
+    Plain(model).generate([Row(list(probe)) for probe in _PROBES], advance, steps=2)
+    return _agree(seen[1], Plain(model).logits([(*probe, probe[0]) for probe in _PROBES], _LAST), model.dtype)
 
 
 def rope_switch(model: Any) -> int:

@@ -1,88 +1,127 @@
 """The fast path over answers: a pool of rows that step together, where a finished row gives its place to a new one."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any
+from functools import cache
+from itertools import count, islice
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
 
-from datedrift_core.engines.pytorch.attention import Layer, attend, causal_mask, forward
-from datedrift_core.engines.pytorch.packed import Walker
-from datedrift_core.engines.pytorch.rows import Advance, Row
-from datedrift_core.engines.pytorch.tree import pack, walk
+from datedrift_core.engines.pytorch.attention import Layer, Prefixes, attend, causal_mask, forward
+from datedrift_core.engines.pytorch.packed import Keeper, Walker, prompt_nodes
+from datedrift_core.engines.pytorch.rows import Decoder, Row
+from datedrift_core.engines.pytorch.tree import Branch, pack, walk
 
 GROWTH = 64  # tokens by which the cache grows, so that a generous `max_tokens` costs no memory until it is used
-
-
-def generate(model: Any, rows: Sequence[Row], advance: Advance, places: int, tokens: int, until: int) -> Iterator[Row]:
-    """Yield each row once it has finished or is longer than `until`. Prompts enter `tokens` new tokens at a time."""
-    waiting = walk([tuple(row.tokens) for row in rows])
-    walker = Walker(model, max(len(row.tokens) for row in rows))
-    pool = Pool(model, min(places, len(rows)))
-    while True:
-        entering = list(islice(waiting, pool.places - len(pool.rows)))
-        for batch in pack(entering, tokens, places):
-            new = [rows[branch.number] for branch in batch]
-            advance(new, walker.logits(batch, pool.keep))
-            pool.rows += new
-        if not pool.rows:
-            return
-        if not entering:
-            advance(pool.rows, pool.logits())
-        for place, row in reversed(list(enumerate(pool.rows))):
-            if row.result or len(row.tokens) > until:
-                yield row
-                pool.drop(place)
+STRIDE = 16  # steps that a GPU takes before the host reads them, sees which rows have ended, and admits new ones
 
 
 class Pool:
-    """The rows in progress, and for each layer their keys and values as (2, place, head, token, width)."""
+    """The rows in progress. Each layer's keys and values are (2, place, head, token, width).
 
-    def __init__(self, model: Any, places: int) -> None:
-        self.model = model
-        self.places = places
+    The first `shared` tokens, which every prompt must exceed, are held apart: once for all the rows that start alike.
+    """
+
+    def __init__(self, walker: Walker, decoder: Decoder, places: int, shared: int) -> None:
+        self.walker, self.decoder, self.places, self.shared = walker, decoder, places, shared
         self.rows: list[Row] = []
-        self.caches: dict[int, Tensor] = {}
+        self.own: dict[int, Tensor] = {}
+        self.prefixes: dict[int, Tensor] = {}
+        self.latest = 0  # the place of the prefix of the row that entered last
 
-    def keep(self, offset: int, layer: int, prompt: Tensor) -> None:
-        """Take a prompt's keys and values, for the row that will stand `offset` places after the present ones."""
-        length = prompt.shape[2]
-        self._cache(layer, prompt, length)[:, len(self.rows) + offset, :, :length] = prompt
+    def generate(self, rows: Sequence[Row], tokens: int, until: int) -> Iterator[Row]:
+        """Yield each row once it has ended or is longer than `until`. Prompts enter `tokens` new tokens at a time."""
+        waiting, most = walk([tuple(row.tokens) for row in rows]), self.decoder.sampling.max_tokens
+        while (entering := list(islice(waiting, self.places - len(self.rows)))) or self.rows:
+            for batch in pack(entering, tokens, self.places):
+                new = [rows[branch.number] for branch in batch]
+                self.decoder.advance(new, self.walker.logits(batch, self._admit(batch, new)))
+            if not entering:
+                room = min(min(most - row.written, until + 1 - len(row.tokens)) for row in self.rows)
+                self.decoder.add(self.rows, self._steps(min(room, STRIDE if self.walker.accelerated else 1)))
+            if ended := [row for row in self.rows if row.result or len(row.tokens) > until]:
+                yield from ended
+                self._drop(set(ended))
 
-    @torch.inference_mode()
-    def drop(self, place: int) -> None:
-        last = self.rows.pop()
-        if place < len(self.rows):
-            self.rows[place] = last
-            for cache in self.caches.values():
-                cache[:, place, :, : len(last.tokens)] = cache[:, len(self.rows), :, : len(last.tokens)]
+    def _admit(self, batch: Sequence[Branch], new: Sequence[Row]) -> Keeper:
+        opened: dict[int, int] = {}
+        for number, (branch, row) in enumerate(zip(batch, new, strict=True)):
+            if branch.start < self.shared:
+                used = {row.prefix for row in self.rows}
+                self.latest = next(place for place in count() if place not in used)
+                opened[self.latest] = number
+            row.prefix = self.latest
+            self.rows.append(row)
+        lines = pad_sequence(prompt_nodes(batch), batch_first=True).to(self.walker.model.device)
+        own, starts = lines[:, self.shared :], lines[list(opened.values()), : self.shared]
+        places = lines.new_tensor(list(opened))
 
-    @torch.inference_mode()
-    def logits(self) -> Tensor:
-        """Feed each row its latest token."""
-        device, count = self.model.device, len(self.rows)
-        tokens = torch.tensor([row.tokens[-1:] for row in self.rows], device=device)
-        positions = torch.tensor([[len(row.tokens) - 1] for row in self.rows], device=device)
-        places = torch.arange(count, device=device)
-        length = max(len(row.tokens) for row in self.rows)
-        masks: dict[int | None, Tensor] = {}
+        def keep(layer: int, nodes: Tensor) -> None:
+            held = _room(self.own, layer, nodes, self.places, own.shape[1])
+            held[:, len(self.rows) - len(new) : len(self.rows)] = nodes[:, :, own].transpose(1, 2)
+            if opened:
+                held = _room(self.prefixes, layer, nodes, max(opened) + 1, self.shared)
+                held[:, places] = nodes[:, :, starts].transpose(1, 2)
+
+        return keep
+
+    def _drop(self, ended: set[Row]) -> None:
+        """The last rows move into the places of those that ended."""
+        left = len(self.rows) - len(ended)
+        holes = [place for place in range(left) if self.rows[place] in ended]
+        moved = [place for place in range(left, len(self.rows)) if self.rows[place] not in ended]
+        if holes:
+            to, origin = torch.tensor([holes, moved], device=self.walker.model.device)
+            length = max(len(self.rows[place].tokens) for place in moved) - self.shared
+            for held in self.own.values():
+                held[:, to, :, :length] = held[:, origin, :, :length]
+        for hole, place in zip(holes, moved, strict=True):
+            self.rows[hole] = self.rows[place]
+        del self.rows[left:]
+
+    def _steps(self, steps: int) -> Tensor:
+        """Each row's next tokens, as (row, step). They stay on the device from one step to the next."""
+        model, shared = self.walker.model, self.shared
+        members: list[list[int]] = [[] for _ in range(1 + max(row.prefix for row in self.rows))]
+        state = []
+        for place, row in enumerate(self.rows):
+            rank = len(members[row.prefix])
+            state.append((place, row.tokens[-1], len(row.tokens) - 1, row.stream, row.written, row.prefix, rank))
+            members[row.prefix].append(place)
+        places, tokens, positions, streams, written, prefix, ranks = torch.tensor(state, device=model.device).T
+        width = max(map(len, members))
+        grouped = places.new_tensor([each + [0] * (width - len(each)) for each in members])
+        keys = torch.arange(max(len(row.tokens) for row in self.rows) + steps - 1, device=model.device)
+
+        @cache
+        def mask(window: int | None, dtype: torch.dtype) -> Tensor:
+            return causal_mask(positions[:, None, None], keys, window, dtype)
 
         def attention(layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-            keys, values = self._cache(layer.number, key, length)[:, :count, :, :length]
-            keys[places, :, positions[:, 0]] = key[:, :, 0]
-            values[places, :, positions[:, 0]] = value[:, :, 0]
-            if layer.window not in masks:
-                masks[layer.window] = causal_mask(positions[:, None], length, layer.window, query.dtype)
-            return attend(layer, query, keys, values, masks[layer.window]).transpose(1, 2)
+            own = _room(self.own, layer.number, key, self.places, len(keys) - shared)[:, : len(places)]
+            own[:, places, :, at] = torch.cat([key, value], 2).transpose(1, 2)
+            before = None
+            if shared:
+                before = Prefixes(self.prefixes[layer.number][:, : len(members), :, :shared], grouped, (prefix, ranks))
+            return attend(layer, query, own[0], own[1], mask(layer.window, query.dtype), before).transpose(1, 2)
 
-        return forward(self.model, attention, tokens, positions, places[:1])[:, 0]
+        chosen = []
+        for step in range(steps):
+            at = positions - shared
+            given = (tokens.clamp(min=0)[:, None], positions[:, None], places[:1])
+            logits = forward(model, self.walker.own_blocks, attention, *given)[:, 0]
+            tokens, positions = self.decoder.choose(logits, streams, written + step), positions + 1
+            chosen.append(tokens)
+            mask.cache_clear()
+        return torch.stack(chosen, 1)
 
-    def _cache(self, layer: int, like: Tensor, length: int) -> Tensor:
-        old = self.caches.get(layer)
-        if old is None or old.shape[3] < length:
-            # Zeros, because a mask does not hide a NaN in unused memory.
-            self.caches[layer] = like.new_zeros(2, self.places, like.shape[1], length + GROWTH, like.shape[3])
-            if old is not None:
-                self.caches[layer][:, :, :, : old.shape[3]] = old
-        return self.caches[layer]
+
+def _room(caches: dict[int, Tensor], layer: int, like: Tensor, places: int, length: int) -> Tensor:
+    """A layer's cache up to `length` tokens. It grows with zeros, because a mask does not hide a NaN."""
+    old = caches[layer] if layer in caches else like.new_zeros(2, 0, like.shape[1], 0, like.shape[3])
+    longer = length + GROWTH - old.shape[3] if old.shape[3] < length else 0
+    if longer or old.shape[1] < places:
+        caches[layer] = pad(old, (0, 0, 0, longer, 0, 0, 0, max(0, places - old.shape[1])))
+    return caches[layer][:, :, :, :length]

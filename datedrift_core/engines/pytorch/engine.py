@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from typing import Any, TypeVar
 
 import torch
@@ -11,18 +11,20 @@ from torch import Tensor
 from transformers import AutoTokenizer
 
 from datedrift_core.engines.devices import describe_device, resolve_device
+from datedrift_core.engines.faults import NOT_FINITE
 from datedrift_core.engines.protocol import GenerateRequest, Generation, Likelihood, Sampling, ScoreRequest, TextRequest
-from datedrift_core.engines.pytorch import checks, decoding, plain
+from datedrift_core.engines.pytorch import checks
+from datedrift_core.engines.pytorch.decoding import Pool
 from datedrift_core.engines.pytorch.inference import Inference
 from datedrift_core.engines.pytorch.packed import Walker
-from datedrift_core.engines.pytorch.rows import Advance, Row
-from datedrift_core.engines.pytorch.sampling import choose
-from datedrift_core.engines.pytorch.tree import Prompt, pack, walk
-from datedrift_core.engines.pytorch.weights import SMALLER, capacity, load_model, out_of_memory
+from datedrift_core.engines.pytorch.plain import Plain
+from datedrift_core.engines.pytorch.rows import Decoder, Row
+from datedrift_core.engines.pytorch.tree import READS_PER_ROW, Prompt, best_prefix, pack, walk
+from datedrift_core.engines.pytorch.weights import SMALLER, load_model, out_of_memory, rows_that_fit
 from datedrift_core.errors import InputError, log
 
 T = TypeVar("T")
-Places = list[tuple[int, int]]  # a request's number, and its first row in a batch
+Read = tuple[Prompt, Sequence[Sequence[int]]]  # a prompt and, after each of its last few tokens, the tokens wanted
 
 
 def load(model: str, *, dtype: str, device: str, head_dtype: str | None, **source: Any) -> "TorchEngine":
@@ -37,30 +39,31 @@ class TorchEngine:
         self.model, self.tokenizer, self.head_dtype, self.source = model, tokenizer, head_dtype, source
         self.kind: str = model.device.type
         self.device = f"torch/{describe_device(str(model.device))}"
+        #: Whether to spend arithmetic to save launches and waits. That path gives the same results on a CPU.
+        self.accelerated = self.kind != "cpu"
         with Inference(model, head_dtype).active():
-            self.packs = checks.can_pack(model)
+            self.packs, self.resumes = checks.sharing(model, self.accelerated)
         self.switch = checks.rope_switch(model)
         # The most new tokens and rows in a batch. A CPU gains nothing from more, and should save every few seconds.
-        self.tokens, self.rows = (1280, 64) if self.kind == "cpu" else (8192, 256)
+        self.tokens, self.rows = (8192, 256) if self.accelerated else (1280, 64)
 
     def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
-        for asked, log_probs in self._log_probs([(tuple(request.tokens), 1) for request in requests], batch_size):
-            rows = [row for number, row in asked for _ in requests[number].candidates]
-            columns = [token for number, _ in asked for token in requests[number].candidates]
-            values = iter(log_probs[rows, columns].tolist())
-            for number, _ in asked:
-                yield number, [next(values) for _ in requests[number].candidates]
+        for number, found in self._log_probs([(tuple(r.tokens), [r.candidates]) for r in requests], batch_size):
+            yield number, [log_prob for log_prob, _ in found]
 
     def likelihood(self, requests: Sequence[TextRequest], batch_size: int = 0) -> Iterator[tuple[int, Likelihood]]:
-        prompts = [(tuple(request.tokens[:-1]), request.scored) for request in requests]
-        for asked, log_probs in self._log_probs(prompts, batch_size):
-            rows = [row + step for number, row in asked for step in range(requests[number].scored)]
-            columns = [token for number, _ in asked for token in requests[number].tokens[-requests[number].scored :]]
-            greedy = (best == token for best, token in zip(log_probs.argmax(-1)[rows].tolist(), columns, strict=True))
-            steps = zip(log_probs[rows, columns].tolist(), greedy, strict=True)
-            for number, _ in asked:
-                values, likeliest = zip(*islice(steps, requests[number].scored), strict=True)
-                yield number, Likelihood(sum(values), all(likeliest))
+        pieces: list[Read] = []  # a long text is read in pieces, since each token takes a whole vocabulary of logits
+        owners, texts = [], dict[int, list[tuple[float, bool]]]()
+        for number, request in enumerate(requests):
+            tokens, whole = tuple(request.tokens), batch_size or len(request.tokens) > self.switch
+            size = request.scored if whole else READS_PER_ROW * self.rows
+            for at in range(len(tokens) - request.scored, len(tokens), size):
+                pieces.append((tokens[: at + size][:-1], [[token] for token in tokens[at : at + size]]))
+                owners.append(number)
+        for piece, found in self._log_probs(pieces, batch_size):
+            texts.setdefault(number := owners[piece], []).extend(found)
+            if len(texts[number]) == requests[number].scored:
+                yield number, Likelihood.of(texts.pop(number))
 
     def generate(
         self, requests: Sequence[GenerateRequest], sampling: Sampling, batch_size: int = 0
@@ -71,12 +74,7 @@ class TorchEngine:
             apart = number if batch_size else request.stream if sampling.temperature else 0
             row = distinct.setdefault((tuple(request.tokens), apart), Row(list(request.tokens), request.stream))
             row.asked_by.append(number)
-        left = dict.fromkeys(distinct.values())
-
-        def advance(rows: Sequence[Row], logits: Tensor) -> None:
-            streams, positions = [row.stream for row in rows], [row.written for row in rows]
-            for row, token in zip(rows, choose(self._finite(logits), streams, positions, sampling), strict=True):
-                row.add(token, sampling, self._decode)
+        left, decoder = dict.fromkeys(distinct.values()), Decoder(sampling, self._decode, self.accelerated)
 
         def attempt() -> Iterator[Row]:
             yield from [row for row in left if row.result]  # those that ended just before memory ran out
@@ -84,7 +82,7 @@ class TorchEngine:
             short = [row for row in left if len(row.tokens) <= self.switch]
             if left:
                 until = self.switch if short else checks.UNLIMITED
-                yield from self._write(short or list(left), advance, sampling.max_tokens, until, batch_size)
+                yield from self._write(short or list(left), decoder, until, batch_size)
 
         while left:
             for row in self._shrinking(attempt, batch_size):
@@ -96,49 +94,73 @@ class TorchEngine:
         self.model = None
         self._release()
 
-    def _log_probs(self, prompts: list[tuple[Prompt, int]], batch_size: int) -> Iterator[tuple[Places, Tensor]]:
-        """Batches of log-probabilities after the last few tokens of each prompt. Equal prompts are computed once."""
-        checks.check_length(self.model, max((len(prompt) for prompt, _ in prompts), default=0))
+    def _log_probs(self, reads: list[Read], batch_size: int) -> Iterator[tuple[int, list[tuple[float, bool]]]]:
+        """Each wanted token's log-probability, and whether it is the likeliest. Equal prompts are computed once."""
+        checks.check_length(self.model, max((len(prompt) for prompt, _ in reads), default=0))
         left: dict[tuple[Prompt, int, int], list[int]] = {}
-        for number, (prompt, reads) in enumerate(prompts):
-            left.setdefault((prompt, reads, number if batch_size else 0), []).append(number)
+        for number, (prompt, wanted) in enumerate(reads):
+            left.setdefault((prompt, len(wanted), number if batch_size else 0), []).append(number)
 
-        def attempt() -> Iterator[tuple[Places, Tensor]]:
+        def attempt() -> Iterator[list[tuple[int, list[tuple[float, bool]]]]]:
             keys = [key for key in left if len(key[0]) <= self.switch] or list(left)
             for numbers, logits in self._logits([key[0] for key in keys], [key[1] for key in keys], batch_size):
-                log_probs = self._finite(logits).float().log_softmax(-1)
+                most, likeliest = logits.max(-1)
+                if not most.isfinite().all():  # the likeliest of several NaNs would pass for the answer A
+                    raise FloatingPointError
                 done = [keys[number] for number in numbers]
-                rows = accumulate((key[1] for key in done), initial=0)
-                yield [(n, row) for key, row in zip(done, rows, strict=False) for n in left.pop(key)], log_probs
+                firsts = zip(done, accumulate((key[1] for key in done), initial=0), strict=False)
+                places = {
+                    n: [(first + step, token) for step, tokens in enumerate(reads[n][1]) for token in tokens]
+                    for key, first in firsts
+                    for n in left[key]
+                }
+                rows, tokens = likeliest.new_tensor([*chain(*places.values())]).view(-1, 2).T
+                values = logits.log_softmax(-1, dtype=torch.float32)[rows, tokens].tolist()
+                found = zip(values, (likeliest[rows] == tokens).tolist(), strict=True)
+                for key in done:
+                    del left[key]
+                yield [(number, list(islice(found, len(each)))) for number, each in places.items()]
 
         while left:
-            yield from self._shrinking(attempt, batch_size)
+            yield from chain.from_iterable(self._shrinking(attempt, batch_size))
 
     def _logits(self, prompts: list[Prompt], reads: list[int], batch_size: int) -> Iterator[tuple[list[int], Tensor]]:
+        """Prompts that are shorter than the shared prefix are left for the next attempt, as they are in `_write`."""
         if self.packs and not batch_size:
-            walker = Walker(self.model, max(map(len, prompts)))
+            walker = Walker(self.model, max(map(len, prompts)), self.accelerated)
             for batch in pack(walk(prompts, reads), self.tokens, self.rows):
                 yield [branch.number for branch in batch], walker.logits(batch)
-        else:
-            for numbers in plain.batches(prompts, batch_size, self.tokens, self.rows):
-                yield numbers, plain.logits(self.model, [prompts[n] for n in numbers], [reads[n] for n in numbers])
+            return
+        longest = max(map(len, prompts))
+        shared, _ = best_prefix(walk(prompts, reads), longest) if self.resumes and not batch_size else (0, 0)
+        long = [number for number, prompt in enumerate(prompts) if len(prompt) - reads[number] >= shared]
+        rows = min(self.rows, READS_PER_ROW * self.rows // max(reads), rows_that_fit(self.model, longest)) or 1
+        plain = Plain(self.model, shared)
+        for places in plain.batches([prompts[n] for n in long], batch_size, self.tokens, rows, writing=False):
+            numbers = [long[place] for place in places]
+            yield numbers, plain.logits([prompts[n] for n in numbers], [reads[n] for n in numbers])
 
-    def _write(self, rows: list[Row], advance: Advance, steps: int, until: int, batch_size: int) -> Iterator[Row]:
+    def _write(self, rows: list[Row], decoder: Decoder, until: int, batch_size: int) -> Iterator[Row]:
+        steps, shares = decoder.sampling.max_tokens, (self.packs or self.resumes) and not batch_size
         longest = max(len(row.tokens) - row.written for row in rows) + steps
-        places = max(1, min(self.rows, capacity(str(self.model.device)) // 4 // (longest * self._token_bytes())))
-        if self.packs and not batch_size:
-            yield from decoding.generate(self.model, rows, advance, places, self.tokens, until)
+        shared, saved = best_prefix(walk([tuple(row.tokens) for row in rows]), longest) if shares else (0, 0)
+        rows = [row for row in rows if len(row.tokens) > shared]
+        each = longest - saved // len(rows) if self.packs else longest
+        places = min(self.rows, len(rows), rows_that_fit(self.model, each))
+        if self.packs and shares:
+            walker = Walker(self.model, max(len(row.tokens) for row in rows), self.accelerated)
+            yield from Pool(walker, decoder, places, shared).generate(rows, self.tokens, until)
             return
         if batch_size > 1 and not self._pads_left:
             raise InputError(
                 f"{self.model.name_or_path}: padding changes this model's answers, so it cannot generate in batches. "
                 "Remove the factor batch_size."
             )
-        places = places if batch_size or self._pads_left else 1
+        plain, places = Plain(self.model, shared), places if batch_size or shared or self._pads_left else 1
         # Steps are many and the prompt is read once, so a batch here may hold more tokens than one that is scored.
-        for numbers in plain.batches([row.tokens for row in rows], batch_size, 16 * self.tokens, places):
+        for numbers in plain.batches([row.tokens for row in rows], batch_size, 16 * self.tokens, places, writing=True):
             batch = [rows[number] for number in numbers]
-            plain.generate(self.model, batch, advance, min(steps, until + 1 - max(len(row.tokens) for row in batch)))
+            plain.generate(batch, decoder.advance, min(steps, until + 1 - max(len(row.tokens) for row in batch)))
             yield from batch
 
     def _shrinking(self, attempt: Callable[[], Iterator[T]], batch_size: int) -> Iterator[T]:
@@ -146,6 +168,8 @@ class TorchEngine:
         try:
             yield from Inference(self.model, self.head_dtype).each(attempt())
             return
+        except FloatingPointError:
+            raise InputError(f"{self.model.name_or_path}: in {self.model.dtype}, {NOT_FINITE}") from None
         except (RuntimeError, MemoryError) as error:
             if not out_of_memory(error):
                 raise
@@ -161,22 +185,6 @@ class TorchEngine:
             raise InputError(f"{place} on a single prompt. Use fewer shots or a lower max_tokens. {SMALLER}")
         self.tokens, self.rows = max(1, self.tokens // 2), self.rows // 2
         log.warning("%s; going on with batches of at most %d tokens and %d prompts.", place, self.tokens, self.rows)
-
-    def _finite(self, logits: Tensor) -> Tensor:
-        # The likeliest of several NaNs is the first, which would pass for the answer A.
-        if not logits.amax(-1).isfinite().all():
-            raise InputError(
-                f"{self.model.name_or_path}: the model's output is not finite in {self.model.dtype}. "
-                "Some models overflow in float16: set dtype to bfloat16 or float32. Otherwise its weights are damaged."
-            )
-        return logits
-
-    def _token_bytes(self) -> int:
-        """What a token takes in the cache; an overestimate for models that keep less than keys and values."""
-        config = self.model.config.get_text_config()
-        heads, width = getattr(config, "num_key_value_heads", None), getattr(config, "head_dim", None)
-        size = heads * width if isinstance(heads, int) and isinstance(width, int) else getattr(config, "hidden_size", 1)
-        return int(2 * getattr(config, "num_hidden_layers", 1) * size * self.model.dtype.itemsize)
 
     def _decode(self, tokens: Sequence[int]) -> str:
         if self.tokenizer is None:

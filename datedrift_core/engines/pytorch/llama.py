@@ -23,14 +23,9 @@ def fits(model: Any) -> bool:
     return plain == 7 * len(model.model.layers) and not hooked
 
 
-def logits(
-    model: Any,
-    attention: Callable[[Any, Tensor, Tensor, Tensor], Tensor],
-    tokens: Tensor,
-    positions: Tensor,
-    read: Tensor,
-) -> Tensor:
-    """The logits at the places `read` of the flattened tokens. `attention` gets the layer's own module first."""
+def logits(model: Any, attention: Callable[..., Any], tokens: Tensor, positions: Tensor, keep: Tensor) -> Tensor:
+    """The logits at the places `keep` of each row. `attention` is called as transformers calls it."""
+    read = (keep + tokens.shape[1] * torch.arange(len(tokens), device=keep.device)[:, None]).flatten()
     body = model.model
     hidden = body.embed_tokens(tokens).flatten(0, 1)
     cos, sin = (table[:, :, None] for table in body.rotary_emb(hidden, positions))
@@ -63,8 +58,8 @@ def logits(
             product(name, getattr(own, name), given).view(*tokens.shape, -1, own.head_dim)
             for name in ("q_proj", "k_proj", "v_proj")
         )
-        heads = (rotated("query", query), rotated("key", key), value)
-        seen = attention(own, *(each.transpose(1, 2) for each in heads)).reshape(len(hidden), -1)
+        heads = (each.transpose(1, 2) for each in (rotated("query", query), rotated("key", key), value))
+        seen = attention(own, *heads, None, scaling=own.scaling)[0].reshape(len(hidden), -1)
         if block is body.layers[-1]:
             hidden, seen = hidden[read], seen[read]  # no other token depends on the rest of this block
         hidden.addmm_(seen, own.o_proj.weight.T)
@@ -72,4 +67,4 @@ def logits(
         gate = silu(product("gate", mlp.gate_proj, given), inplace=True)
         hidden.addmm_(gate.mul_(product("up", mlp.up_proj, given)), mlp.down_proj.weight.T)
     output: Tensor = model.lm_head(normed(body.norm, hidden))
-    return output
+    return output.view(len(tokens), len(keep), -1)

@@ -1,15 +1,20 @@
-"""The fast path over prompts: each node of their prefix tree once, in one row with no padding."""
+"""The fast path over prompts: each node of their prefix tree once, in one row with no padding.
+
+A batch's nodes are numbered: first those that its first prompt shares with the batch before, then the new ones.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from datedrift_core.engines.pytorch import llama
-from datedrift_core.engines.pytorch.attention import Layer, attend, causal_mask, forward
+from datedrift_core.engines.pytorch.attention import Attention, Layer, attend, causal_mask, forward
 from datedrift_core.engines.pytorch.tree import Branch
 
 # Architectures whose tokens meet in attention alone, and which tell the attention function all that their masks hold.
@@ -19,67 +24,114 @@ PACKABLE = frozenset(
     | {"qwen2", "qwen3", "qwen3_moe", "smollm3"}
 )
 
-CPU_QUERIES = 128  # a masked score costs a CPU as much as a visible one, so a long prompt attends in slices
+QUERIES = 128  # a masked score costs as much as a visible one, so tokens attend in slices
 
-# Gets a branch's place in its batch, a layer's number, and the prompt's keys and values as (2, head, token, width).
-Keeper = Callable[[int, int, Tensor], None]
+# Gets a layer's number, and the keys and values of a batch's nodes as (2, head, node, width).
+Keeper = Callable[[int, Tensor], None]
 
 
 class Walker:
     """Follows one `tree.walk`, batch by batch, holding the keys and values of the latest prompt."""
 
-    def __init__(self, model: Any, longest: int) -> None:
-        self.model = model
-        self.longest = longest
+    def __init__(self, model: Any, longest: int, accelerated: bool) -> None:
+        self.model, self.longest, self.accelerated = model, longest, accelerated
         self.paths: dict[int, Tensor] = {}
         self.last_layer = model.config.get_text_config().num_hidden_layers - 1
-        self.queries = CPU_QUERIES if model.device.type == "cpu" else longest
-        self.tail = [] if llama.fits(model) else _tail(model, self.last_layer)
+        self.own_blocks = llama.fits(model)
+        self.tail = [] if self.own_blocks else _tail(model, self.last_layer)
 
-    @torch.inference_mode()
     def logits(self, batch: Sequence[Branch], keep: Keeper | None = None) -> Tensor:
         """The logits after each token that is read, branch after branch."""
         device = self.model.device
         tokens = torch.tensor([[token for _, prompt, start, _ in batch for token in prompt[start:]]], device=device)
         positions = torch.cat([torch.arange(start, len(prompt)) for _, prompt, start, _ in batch]).to(device)
         ends = list(accumulate(len(prompt) - start for _, prompt, start, _ in batch))
-        masks: dict[tuple[int, int, int | None], Tensor] = {}
-        outputs: dict[torch.Size, Tensor] = {}  # each layer has used its output before the next one writes
+        places = [place for branch, end in zip(batch, ends, strict=True) for place in range(end - branch.reads, end)]
+        read = torch.tensor(places, device=device)
+        inner = (self._all_at_once if self.accelerated else self._prompt_by_prompt)(batch, positions, ends)
 
         def attention(layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
             if layer.number not in self.paths:
                 self.paths[layer.number] = key.new_empty(2, key.shape[1], self.longest, key.shape[3])
-            if query.shape not in outputs:
-                outputs[query.shape] = query.new_zeros(query.transpose(1, 2).shape)
-            path, output = self.paths[layer.number], outputs[query.shape]
-            for place, ((_, prompt, start, reads), end) in enumerate(zip(batch, ends, strict=True)):
-                length = len(prompt)
-                begin = end - (length - start)
-                path[:1, :, start:length] = key[:, :, begin:end]
-                path[1:, :, start:length] = value[:, :, begin:end]
-                if keep:
-                    keep(place, layer.number, path[:, :, :length])
-                if layer.number == self.last_layer:
-                    begin = end - reads
-                for first in range(begin, end, self.queries):
-                    last = min(first + self.queries, end)
-                    known = length - (end - last)
-                    shape = (last - first, known, layer.window)
-                    if shape not in masks:
-                        asking = positions[first:last].repeat(1, 1, query.shape[1] // key.shape[1])
-                        masks[shape] = causal_mask(asking, known, layer.window, query.dtype)
-                    seen = attend(
-                        layer, query[:, :, first:last], path[:1, :, :known], path[1:, :, :known], masks[shape]
-                    )
-                    output[:, first:last] = seen.transpose(1, 2)
-            return output
+            if keep:
+                keep(layer.number, self._nodes(layer, batch, key, value))
+            return inner(layer, query, key, value)
 
-        places = [place for branch, end in zip(batch, ends, strict=True) for place in range(end - branch.reads, end)]
-        read = torch.tensor(places, device=device)
         with ExitStack() as stack:
             for module in self.tail:
                 stack.enter_context(_only_at(module, read, ends[-1]))
-            return forward(self.model, attention, tokens, positions[None], read)[0]
+            return forward(self.model, self.own_blocks, attention, tokens, positions[None], read)[0]
+
+    def _nodes(self, layer: Layer, batch: Sequence[Branch], key: Tensor, value: Tensor) -> Tensor:
+        return torch.cat([self.paths[layer.number][:, :, : batch[0].start], torch.cat([key, value])], 2)
+
+    def _prompt_by_prompt(self, batch: Sequence[Branch], positions: Tensor, ends: list[int]) -> Attention:
+        """The least arithmetic and copying, which is what costs a CPU."""
+        masks: dict[tuple[int, int, int | None], Tensor] = {}
+        outputs: dict[torch.Size, Tensor] = {}  # each layer has used its output before the next one writes
+
+        def attention(layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+            if query.shape not in outputs:
+                outputs[query.shape] = query.new_zeros(query.transpose(1, 2).shape)
+            path, output = self.paths[layer.number], outputs[query.shape]
+            for (_, prompt, start, reads), end in zip(batch, ends, strict=True):
+                begin = end - (len(prompt) - start)
+                path[:1, :, start : len(prompt)] = key[:, :, begin:end]
+                path[1:, :, start : len(prompt)] = value[:, :, begin:end]
+                for first in range(end - reads if layer.number == self.last_layer else begin, end, QUERIES):
+                    last = min(first + QUERIES, end)
+                    known = len(prompt) - (end - last)
+                    if (shape := (last - first, known, layer.window)) not in masks:
+                        asking = positions[first:last].repeat(1, 1, query.shape[1] // key.shape[1])
+                        masks[shape] = causal_mask(asking, torch.arange(known), layer.window, query.dtype)
+                    keys, values = path[:, None, :, :known]
+                    seen = attend(layer, query[:, :, first:last], keys, values, masks[shape])
+                    output[:, first:last] = seen.transpose(1, 2)
+            return output
+
+        return attention
+
+    def _all_at_once(self, batch: Sequence[Branch], positions: Tensor, ends: list[int]) -> Attention:
+        """The fewest launches, which is what costs a GPU: one call attends for all the tiles of the new nodes.
+
+        In depth-first order, all that a node sees outside its tile is an ancestor of the tile's first node. So a tile
+        needs only those keys and its own.
+        """
+        held, lines, device = batch[0].start, prompt_nodes(batch), positions.device
+        count, size = held + ends[-1], min(ends[-1], max(QUERIES, self.longest // 4))
+        subtree_end = torch.zeros(count, dtype=torch.long)
+        for line, end in zip(lines, ends, strict=True):
+            subtree_end[line] = held + end
+        tiles = held + torch.arange(-(-ends[-1] // size) * size).view(-1, size)
+        owners = torch.bucketize(tiles[:, 0] - held, torch.tensor(ends), right=True).tolist()
+        seen = [torch.cat([lines[n][lines[n] < tile[0]], tile]) for n, tile in zip(owners, tiles, strict=True)]
+        padded = pad_sequence(seen, batch_first=True, padding_value=count).to(device)
+        queries, keys, last = tiles.clamp(max=count - 1).to(device), padded.clamp(max=count - 1), lines[-1].to(device)
+        since, until = padded[:, None], subtree_end.to(device)[keys[:, None]]
+        ancestor = (since <= queries[..., None]) & (queries[..., None] < until)
+        depths = torch.cat([torch.arange(held, device=device), positions])
+
+        @cache
+        def mask(window: int | None, group: int, dtype: torch.dtype) -> Tensor:
+            near = causal_mask(depths[queries], depths[keys[:, None]], window, dtype)
+            return near.masked_fill_(~ancestor, -torch.inf)[:, None].repeat(1, 1, group, 1)
+
+        def attention(layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+            nodes = self._nodes(layer, batch, key, value)
+            self.paths[layer.number][:, :, : len(last)] = nodes[:, :, last]
+            asking, (key, value) = query[0][:, queries - held].transpose(0, 1), nodes[:, :, keys].transpose(1, 2)
+            output = attend(layer, asking, key, value, mask(layer.window, query.shape[1] // key.shape[1], query.dtype))
+            return output.transpose(1, 2).flatten(0, 1)[None, : ends[-1]]
+
+        return attention
+
+
+def prompt_nodes(batch: Sequence[Branch]) -> list[Tensor]:
+    """For each prompt, the numbers of its nodes."""
+    lines, count = [torch.arange(batch[0].start)], batch[0].start
+    for _, prompt, start, _ in batch:
+        lines.append(torch.cat([lines[-1][:start], torch.arange(count, count := count + len(prompt) - start)]))
+    return lines[1:]
 
 
 def _tail(model: Any, last_layer: int) -> list[Any]:

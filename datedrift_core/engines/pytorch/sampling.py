@@ -4,8 +4,6 @@ The same stream thus meets the same noise in any batch, on any date and after a 
 pick the same token nearly always. A generator with state could promise neither.
 """
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
@@ -15,17 +13,24 @@ from datedrift_core.engines.protocol import Sampling
 _STEP, _FIRST, _SECOND = (n - 2**64 for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 
 
-def choose(logits: Tensor, streams: Sequence[int], positions: Sequence[int], sampling: Sampling) -> list[int]:
-    """One token for each row. Temperature comes first, then top-k, then top-p, as in transformers."""
+def choose(logits: Tensor, streams: Tensor, positions: Tensor, sampling: Sampling, sort: bool = False) -> Tensor:
+    """One token for each row. Temperature comes first, then top-k, then top-p, as in transformers.
+
+    Top-p gives the same token either way. To `sort` is slow on a CPU, but a GPU then never waits for the host.
+    """
     if sampling.temperature == 0:
-        return logits.argmax(-1).tolist()
+        return logits.argmax(-1)
     scores = logits.float() / sampling.temperature
     if 0 < sampling.top_k < scores.shape[1]:
         scores.masked_fill_(scores < scores.topk(sampling.top_k).values[:, -1:], -torch.inf)
-    noisy = scores + gumbel(streams, positions, scores.shape[1], scores.device)
+    if sampling.top_p < 1 and sort:
+        ranked = scores.sort(descending=True).values
+        least = (ranked.softmax(-1).cumsum(-1)[:, :-1] < sampling.top_p).sum(-1, keepdim=True)
+        scores.masked_fill_(scores < ranked.gather(1, least), -torch.inf)
+    noisy = scores + gumbel(streams, positions, scores.shape[1])
     chosen = noisy.argmax(-1, keepdim=True)
-    if sampling.top_p < 1:
-        # Top-p without sorting the vocabulary: a winner outside the nucleus is struck out, with all below it.
+    if sampling.top_p < 1 and not sort:
+        # A winner outside the nucleus is struck out, with all below it.
         probabilities = scores.softmax(-1)
         while True:
             likelier = scores > scores.gather(1, chosen)
@@ -34,15 +39,15 @@ def choose(logits: Tensor, streams: Sequence[int], positions: Sequence[int], sam
             if not outside.any():
                 break
             chosen = noisy.masked_fill_(outside & ~likelier, -torch.inf).argmax(-1, keepdim=True)
-    return chosen[:, 0].tolist()
+    return chosen[:, 0]
 
 
-def gumbel(streams: Sequence[int], positions: Sequence[int], tokens: int, device: torch.device) -> Tensor:
+def gumbel(streams: Tensor, positions: Tensor, tokens: int) -> Tensor:
     """Standard Gumbel noise for each row and token id, from integer arithmetic that is the same on every device."""
-    keys = _mix(_mix(torch.tensor(streams)) + (torch.tensor(positions) + 1) * _STEP).to(device)
-    steps = torch.arange(1, tokens + 1, device=device) * _STEP
+    keys = _mix(_mix(streams) + (positions + 1) * _STEP)
+    steps = torch.arange(1, tokens + 1, device=keys.device) * _STEP
     # On a CPU, one row at a time stays in the cache.
-    parts = torch.split(keys[:, None], 1 if device.type == "cpu" else len(keys))
+    parts = torch.split(keys[:, None], 1 if keys.is_cpu else len(keys))
     uniform = torch.cat([_mix(part + steps).bitwise_and_(2**63 - 1).float() for part in parts]).mul_(2.0**-63)
     # Small numbers give the large noise, because that is where floats are dense: rare tokens keep their true chance.
     return uniform.clamp_(2.0**-64, 1 - 2.0**-24).neg_().log1p_().neg_().log_().neg_()

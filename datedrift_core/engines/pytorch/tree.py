@@ -4,10 +4,12 @@ In depth-first order, all that a prompt shares with any earlier prompt it also s
 the walk computes each node of the tree once, and needs to remember only the previous prompt.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 Prompt = tuple[int, ...]
+READS_PER_ROW = 8  # a batch reads at most so many tokens for each prompt that it may hold, which bounds its logits
 
 
 class Branch(NamedTuple):
@@ -27,18 +29,24 @@ def walk(prompts: Sequence[Prompt], reads: Sequence[int] | None = None) -> Itera
 
 
 def pack(branches: Iterable[Branch], tokens: int, prompts: int) -> Iterator[list[Branch]]:
-    """Runs of branches within both limits, `tokens` counting new ones only. A longer branch goes alone."""
+    """Runs of branches within the limits, `tokens` counting new ones only. A longer branch goes alone."""
     batch: list[Branch] = []
-    size = 0
+    size = reads = 0
     for branch in branches:
         new = len(branch.prompt) - branch.start
-        if batch and (size + new > tokens or len(batch) == prompts):
+        if batch and (size + new > tokens or len(batch) == prompts or reads + branch.reads > READS_PER_ROW * prompts):
             yield batch
-            batch, size = [], 0
+            batch, size, reads = [], 0, 0
         batch.append(branch)
-        size += new
+        size, reads = size + new, reads + branch.reads
     if batch:
         yield batch
+
+
+def best_prefix(branches: Iterable[Branch], longest: int) -> tuple[int, int]:
+    """The one length of prefix whose sharing saves the most tokens, and how many. 0 if it is too short to pay."""
+    sharers, length = max(enumerate(sorted((branch.start for branch in branches), reverse=True), 1), key=math.prod)
+    return (length, sharers * length) if 4 * length >= longest else (0, 0)
 
 
 def _depth_first(prompts: Sequence[Prompt]) -> Iterator[int]:

@@ -8,6 +8,7 @@ from huggingface_hub.errors import GatedRepoError
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import is_accelerate_available, logging
 
+from datedrift_core.engines.faults import GATED, OWN_CODE
 from datedrift_core.errors import InputError
 
 SMALLER = "Choose a smaller model, set dtype: bfloat16 if it is float32, or use a device with more memory."
@@ -54,6 +55,15 @@ def capacity(device: str) -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
+def rows_that_fit(model: Any, tokens: int) -> int:
+    """How many caches of so many tokens a quarter of the device holds, taking every layer to keep keys and values."""
+    config = model.config.get_text_config()
+    heads, width = getattr(config, "num_key_value_heads", None), getattr(config, "head_dim", None)
+    size = heads * width if isinstance(heads, int) and isinstance(width, int) else getattr(config, "hidden_size", 1)
+    each = 2 * getattr(config, "num_hidden_layers", 1) * size * model.dtype.itemsize * tokens
+    return max(1, int(capacity(str(model.device)) // 4 // each))
+
+
 def _check_fit(name: str, config: Any, dtype: str, device: str, trust_remote_code: bool) -> None:
     """Refuse before the download: a process that outgrows main memory is killed with no message."""
     if getattr(config, "quantization_config", None):
@@ -71,9 +81,9 @@ def _remedy(error: Exception, name: str, device: str) -> str:
     if out_of_memory(error):
         return f"the weights do not fit on {device}. {SMALLER}"
     if isinstance(error.__cause__ or error, GatedRepoError):
-        return f"this model is gated. Accept its terms at https://huggingface.co/{name}, then run `hf auth login`."
+        return GATED.format(model=name)
     if "trust_remote_code" in str(error):
-        return "this model runs code from its own repository. If you trust it, set trust_remote_code: true for it."
+        return OWN_CODE
     if isinstance(error, OSError):
         return (
             f"the model cannot be read ({reason}). Check the id or folder, the revision and the connection; "

@@ -20,6 +20,7 @@ except ImportError:
     raise InputError("`executor: ray` needs Ray. Install it with `pip install ray`, or remove that key.") from None
 
 Resources = dict[str, float]
+PATCHED = "2.61"
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 _PATIENCE_SECONDS = 60
 
@@ -58,6 +59,12 @@ def _join(address: str) -> bool:
 def _start_here(resources: Mapping[str, Any]) -> None:
     # Ray has no public switch for either of these. Outside its one-machine mode it listens on every interface, and
     # even with dashboard and usage statistics off it starts their server, which calls the clouds' metadata addresses.
+    # In another release the patches might silently miss, so none is started.
+    if not ray.__version__.startswith(f"{PATCHED}."):
+        raise InputError(
+            f"datedrift can keep only Ray {PATCHED} to this machine, and this is {ray.__version__}. Run "
+            f"`pip install 'ray=={PATCHED}.*'`, or start Ray yourself and set `executor.address`."
+        )
     with (
         mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
         mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),

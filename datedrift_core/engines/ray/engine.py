@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import ray
 
 from datedrift_core.engines import Engine, Settings, load_engine
-from datedrift_core.engines.protocol import GenerateRequest, Generation, Likelihood, Sampling, ScoreRequest, TextRequest
+from datedrift_core.engines.protocol import Proxy
 from datedrift_core.engines.ray import cluster, worker
 from datedrift_core.errors import InputError, log
 from datedrift_core.keys import digest
@@ -29,7 +29,7 @@ def _lost(error: Exception) -> bool:
     return not isinstance(error, ray.exceptions.RayTaskError)
 
 
-class RayEngine:
+class RayEngine(Proxy):
     """`arguments` go to `load` on each worker. Work starts with the first replica that is ready."""
 
     def __init__(
@@ -59,21 +59,6 @@ class RayEngine:
         """Of the replica that this thread last used."""
         return str(self._thread.device)
 
-    @device.setter
-    def device(self, name: str) -> None:
-        self._thread.device = name
-
-    def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
-        return self._ask("score", requests, batch_size)
-
-    def likelihood(self, requests: Sequence[TextRequest], batch_size: int = 0) -> Iterator[tuple[int, Likelihood]]:
-        return self._ask("likelihood", requests, batch_size)
-
-    def generate(
-        self, requests: Sequence[GenerateRequest], sampling: Sampling, batch_size: int = 0
-    ) -> Iterator[tuple[int, Generation]]:
-        return self._ask("generate", requests, sampling, batch_size)
-
     def close(self) -> None:
         with self._changed:
             self._closed, idle, actors, self._idle, self._actors = True, self._idle, self._actors, [], []
@@ -84,12 +69,12 @@ class RayEngine:
         for actor in actors:
             ray.kill(actor)
 
-    def _ask(self, method: str, requests: Sequence[Any], *more: Any) -> Iterator[tuple[int, Any]]:
+    def _call(self, method: str, requests: Sequence[Any], **arguments: Any) -> Iterator[tuple[int, Any]]:
         left, losses = dict(enumerate(requests)), 0
         while left:
             replica, numbers = self._borrow(), list(left)
             try:
-                for answers in replica.actor.answer.remote(method, list(left.values()), *more):
+                for answers in replica.actor.answer.remote(method, list(left.values()), **arguments):
                     for place, answer in ray.get(answers):
                         del left[numbers[place]]
                         yield numbers[place], answer
@@ -110,7 +95,7 @@ class RayEngine:
             if not self._idle or self._closed:
                 raise self._failure or InputError(f"{self._spec.label}: its workers were stopped.")
             replica = self._idle.pop(0)
-        self.device = replica.device
+        self._thread.device = replica.device
         return replica
 
     def _give_back(self, replica: Replica) -> None:

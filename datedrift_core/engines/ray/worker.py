@@ -64,10 +64,10 @@ class Worker:
         self._engine = load(**arguments)
         return self._engine.device, getattr(self._engine, "cells_per_call", 0)
 
-    def answer(self, method: str, *arguments: Any) -> Iterator[list[tuple[int, Any]]]:
+    def answer(self, method: str, requests: list[Any], **arguments: Any) -> Iterator[list[tuple[int, Any]]]:
         """Answers go back as they come, a few at a time, so that a lost worker costs little."""
         answers, sent = [], time.monotonic()
-        for each in getattr(self._engine, method)(*arguments):
+        for each in getattr(self._engine, method)(requests, **arguments):
             answers.append(each)
             if time.monotonic() - sent > _REPORT_EVERY_SECONDS:
                 yield answers

@@ -10,10 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, NoReturn
 
 from datedrift_core.engines.devices import vllm_build
-from datedrift_core.engines.protocol import GenerateRequest, Generation, Sampling, ScoreRequest
+from datedrift_core.engines.faults import GATED, OWN_CODE
+from datedrift_core.engines.protocol import Proxy, Sampling
 from datedrift_core.errors import InputError, log
 
 # vLLM refuses a model unless one request of the full length fits, and contexts of 128,000 tokens are common.
@@ -23,13 +25,14 @@ _MEMORY = (
     "Raise `tensor_parallel`, choose a smaller model, or lower `max_num_seqs` or `max_model_len` in `engine_options`."
 )
 _FAULTS = {
-    "gated repo|GatedRepoError": (
-        "this model is gated. Accept its terms at https://huggingface.co/{model}, then run `hf auth login`."
-    ),
+    "gated repo|GatedRepoError": GATED,
     "Invalid repository ID": "check the id or folder and the connection; for a private model, run `hf auth login`.",
-    "trust_remote_code=True` to|argument `trust_remote_code": (
-        "this model runs code from its own repository. If you trust it, set trust_remote_code: true for it."
+    "trust_remote_code=True` to|argument `trust_remote_code": OWN_CODE,
+    "nvcc|CUDA_HOME": (
+        "a kernel needs CUDA's compiler. Install the CUDA toolkit, or run `vllm download-kernels`, or set "
+        "`attention_backend: TRITON_ATTN` in `engine_options`."
     ),
+    "find C compiler|Python.h": "Triton needs a C compiler and Python's headers. Install gcc, or name one in $CC.",
     "Free memory on device": (
         "other programs hold the GPU's memory. End them, or lower `gpu_memory_utilization` in `engine_options`."
     ),
@@ -50,7 +53,7 @@ def load(model: str, *, engine_options: Mapping[str, Any], head_dtype: str | Non
     return VllmEngine(model, **{**engine_options, **given})
 
 
-class VllmEngine:
+class VllmEngine(Proxy):
     def __init__(self, model: str, *, device: str, tensor_parallel: int, batch_invariant: bool, **options: Any) -> None:
         self.model, self.invariant = model, batch_invariant
         self.arguments = {**options, "model": model, "tensor_parallel_size": tensor_parallel}
@@ -60,30 +63,22 @@ class VllmEngine:
         self.prompt_tokens = self.cached_tokens = 0
         self._start(FIRST_LENGTH)
 
-    def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
-        return self._call(requests, None, batch_size)
-
-    def generate(
-        self, requests: Sequence[GenerateRequest], sampling: Sampling, batch_size: int = 0
-    ) -> Iterator[tuple[int, Generation]]:
-        return self._call(requests, sampling, batch_size)
-
     def close(self) -> None:
         self._stop()
         if self.prompt_tokens:
             share = self.cached_tokens / self.prompt_tokens
             log.info(f"{self.model}: {share:.0%} of {self.prompt_tokens:,} prompt tokens came from the prefix cache.")
 
-    def _call(self, requests: Sequence[Any], sampling: Sampling | None, batch_size: int) -> Iterator[tuple[int, Any]]:
+    def _call(self, method: str, requests: Sequence[Any], **arguments: Any) -> Iterator[tuple[int, Any]]:
         if not requests:
             return
-        self._prepare(max(len(request.tokens) for request in requests), sampling)
-        self._send(list(requests), sampling, batch_size)
-        while (results := self._receive()) is not None:
-            for number, result, cached in results:
-                self.prompt_tokens += len(requests[number].tokens)
-                self.cached_tokens += cached
-                yield number, result
+        longest = max(len(request.tokens) for request in requests) - (method == "likelihood")  # the last is not fed
+        self._prepare(longest, arguments.get("sampling"))
+        self._send(list(requests), arguments.get("sampling"), arguments["batch_size"])
+        while (step := self._receive()) is not None:
+            results, given, cached = step
+            self.prompt_tokens, self.cached_tokens = self.prompt_tokens + given, self.cached_tokens + cached
+            yield from results
 
     def _prepare(self, longest: int, sampling: Sampling | None) -> None:
         """Start vLLM again if, as it runs now, it cannot do this call."""
@@ -170,14 +165,10 @@ def explain(model: str, reason: str, logged: Sequence[str]) -> str:
     for error in (reason, *reversed(logged)):
         for pattern, remedy in _FAULTS.items():
             if re.search(pattern, error):
-                return f"{remedy.format(model=model)} vLLM said: {_brief(error)}."
+                return f"{remedy.format(model=model)} vLLM said: {shorten(error, 400).rstrip('.')}."
     if reason.endswith(f"code {-signal.SIGKILL}"):
         return f"vLLM was killed, as happens when main memory runs out. {_MEMORY}"
-    return f"vLLM failed: {_brief(reason)}."
-
-
-def _brief(error: str) -> str:
-    return " ".join(error.split())[:400].rstrip(".")
+    return f"vLLM failed: {shorten(reason, 400).rstrip('.')}."
 
 
 def _environment(model: str, device: str, tensor_parallel: int, invariant: bool) -> dict[str, str]:
@@ -187,6 +178,7 @@ def _environment(model: str, device: str, tensor_parallel: int, invariant: bool)
         raise InputError(f'{model}: this vLLM is built for a {build.upper()}, not for "{device}". Remove `device`.')
     environment = {
         "VLLM_NO_USAGE_STATS": "1",
+        "VLLM_USE_FLASHINFER_SAMPLER": "0",  # it is compiled at each first start, which needs nvcc
         # A model's processes are all on this machine, and need not be reachable from others.
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",

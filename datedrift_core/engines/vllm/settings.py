@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from datedrift_core.engines.backend import Backend, Settings
 from datedrift_core.engines.devices import resolve_device, vllm_build
+from datedrift_core.engines.protocol import Backend, Settings
 from datedrift_core.errors import InputError, log
 from datedrift_core.keys import digest
 

@@ -10,6 +10,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count, islice
 from multiprocessing.connection import Connection
 from typing import Any
@@ -17,7 +18,8 @@ from typing import Any
 import psutil
 
 from datedrift_core.engines.devices import describe_device
-from datedrift_core.engines.protocol import GenerateRequest, Generation, Sampling, ScoreRequest
+from datedrift_core.engines.faults import NOT_FINITE
+from datedrift_core.engines.protocol import Generation, Likelihood, Sampling, TextRequest
 from datedrift_core.engines.vllm.settings import FIXED
 from datedrift_core.errors import InputError
 
@@ -34,6 +36,8 @@ class Worker:
         if invariant and not (platform.is_cuda_alike() and platform.has_device_capability(80)):
             raise InputError("batch invariance needs a GPU of compute capability 8.0. Set `batch_invariant: false`.")
         defaults: dict[str, Any] = {"enable_prefix_caching": True, "language_model_only": True}
+        if platform.is_cuda():
+            defaults["gdn_prefill_backend"] = "triton"  # on H100 and later, Qwen3-Next would compile FlashInfer's
         if platform.is_cpu():
             defaults |= {
                 "enforce_eager": True,  # compiling takes minutes and a C++ compiler
@@ -45,6 +49,7 @@ class Worker:
         self.engine = LLM(**{"max_model_len": min(length, most), **arguments}).llm_engine
         config = self.engine.vllm_config
         self.rows: int = config.scheduler_config.max_num_seqs
+        self.block: int = config.cache_config.block_size
         self.salts = count()
         self.facts = {
             "device": describe_device(platform.device_type),
@@ -55,8 +60,8 @@ class Worker:
 
     def answer(
         self, requests: Sequence[Any], sampling: Sampling | None, batch_size: int
-    ) -> Iterator[list[tuple[int, Any, int]]]:
-        """For each of vLLM's steps, the requests that ended: position, result, and prompt tokens found in the cache."""
+    ) -> Iterator[tuple[list[tuple[int, Any]], int, int]]:
+        """For each of vLLM's steps: the results that are complete, prompt tokens done, and those found in the cache."""
         from vllm.inputs import tokens_input
 
         if batch_size > self.rows:
@@ -65,68 +70,87 @@ class Worker:
                 "Raise `max_num_seqs` in `engine_options`."
             )
         # Only prompts with the same salt share the cache. What an earlier call left there would make a repeat a copy.
-        salt, waiting = next(self.salts), enumerate(requests)
+        salt, texts = next(self.salts), dict[int, list[Any]]()
+        waiting = ((n, *part) for n, each in enumerate(requests) for part in self._parts(each, sampling, batch_size))
         while True:
-            if not (batch_size and self.engine.has_unfinished_requests()):
-                for number, request in islice(waiting, batch_size or _ADDED_PER_STEP):
-                    prompt = tokens_input(list(request.tokens), cache_salt=f"{salt}/{number if batch_size else ''}")
-                    self.engine.add_request(str(number), prompt, _parameters(request, sampling))
+            if self.engine.get_num_unfinished_requests() < (1 if batch_size else 2 * self.rows):
+                for number, end, parameters in islice(waiting, batch_size or _ADDED_PER_STEP):
+                    tokens, own_salt = list(requests[number].tokens[:end]), f"{salt}/{number if batch_size else ''}"
+                    self.engine.add_request(f"{number}/{end}", tokens_input(tokens, cache_salt=own_salt), parameters)
             if not self.engine.has_unfinished_requests():
                 return
-            ended = [(int(output.request_id), output) for output in self.engine.step() if output.finished]
-            yield [(n, _result(out.outputs[0], requests[n], sampling), out.num_cached_tokens or 0) for n, out in ended]
+            ended, results = [output for output in self.engine.step() if output.finished], []
+            for output in ended:
+                request = requests[number := int(output.request_id.partition("/")[0])]
+                result = _result(output, request, sampling)
+                if not isinstance(request, TextRequest):
+                    results.append((number, result))
+                elif len(texts.setdefault(number, [])) + len(result) == request.scored:
+                    results.append((number, Likelihood.of(texts.pop(number) + result)))
+                else:
+                    texts[number] += result
+            yield results, sum(len(o.prompt_token_ids) for o in ended), sum(o.num_cached_tokens or 0 for o in ended)
+
+    def _parts(self, request: Any, sampling: Sampling | None, batch_size: int) -> Iterator[tuple[int, Any]]:
+        """What vLLM is asked for one request: each time, how many of its tokens are the prompt, and the parameters."""
+        from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+        asking = partial(SamplingParams, output_kind=RequestOutputKind.FINAL_ONLY, ignore_eos=True)
+        scoring, length = partial(asking, max_tokens=1, temperature=0, detokenize=False), len(request.tokens)
+        if sampling:
+            parameters = asking(
+                max_tokens=sampling.max_tokens,
+                temperature=sampling.temperature,
+                top_p=sampling.top_p,
+                top_k=sampling.top_k,
+                seed=request.stream if sampling.temperature else None,
+                stop_token_ids=list(sampling.stop_tokens),
+                stop=list(sampling.stop_text),
+                detokenize=bool(sampling.stop_text),
+                logprobs=0,  # the chosen token's own, which shows an output that is not finite
+                flat_logprobs=True,
+            )
+            yield length, parameters
+        elif not isinstance(request, TextRequest):
+            yield length, scoring(logprob_token_ids=list(dict.fromkeys(request.candidates)))
+        # `prompt_logprobs` skips the prefix cache. A request for each token uses it, but computes half a block again.
+        elif request.scored > 1 and (batch_size or length < request.scored * self.block / 2):
+            yield length - 1, scoring(logprob_token_ids=[request.tokens[-1]], prompt_logprobs=1)
+        else:
+            for end in range(length - request.scored, length):
+                yield end, scoring(logprob_token_ids=[request.tokens[end]])
 
 
-def _parameters(request: ScoreRequest | GenerateRequest, sampling: Sampling | None) -> Any:
-    from vllm.sampling_params import RequestOutputKind, SamplingParams
-
-    common = {"output_kind": RequestOutputKind.FINAL_ONLY, "ignore_eos": True}
-    if isinstance(request, ScoreRequest):
-        letters = list(dict.fromkeys(request.candidates))
-        return SamplingParams(max_tokens=1, temperature=0, logprob_token_ids=letters, detokenize=False, **common)
-    assert sampling
-    return SamplingParams(
-        max_tokens=sampling.max_tokens,
-        temperature=sampling.temperature,
-        top_p=sampling.top_p,
-        top_k=sampling.top_k,
-        seed=request.stream if sampling.temperature else None,
-        stop_token_ids=list(sampling.stop_tokens),
-        stop=list(sampling.stop_text),
-        detokenize=bool(sampling.stop_text),
-        logprobs=0,  # the chosen token's own, which shows an output that is not finite
-        flat_logprobs=True,
-        **common,
-    )
-
-
-def _result(output: Any, request: Any, sampling: Sampling | None) -> list[float] | Generation:
+def _result(whole: Any, request: Any, sampling: Sampling | None) -> Any:
+    """A generation, the candidates' log-probabilities, or those of a text's tokens with whether each was likeliest."""
+    (output,), end = whole.outputs, len(whole.prompt_token_ids)
     if output.finish_reason not in ("stop", "length"):
         raise RuntimeError(f"a request ended with the reason {output.finish_reason}")
-    # The likeliest of several NaNs is the first, which would pass for an answer.
-    if not math.isfinite(output.cumulative_logprob):
-        raise InputError(
-            "the model's output is not finite. Some models overflow in float16: set dtype to bfloat16 or float32. "
-            "Otherwise its weights are damaged."
-        )
-    if sampling is None:
+    if not math.isfinite(output.cumulative_logprob):  # the likeliest of several NaNs would pass for an answer
+        raise InputError(NOT_FINITE)
+    if sampling:
+        tokens, cut_off = list(output.token_ids), output.finish_reason == "length"
+        return Generation(tokens[:-1] if tokens[-1] in sampling.stop_tokens else tokens, cut_off)
+    if not isinstance(request, TextRequest):
         return [output.logprobs[0][token].logprob for token in request.candidates]
-    tokens = list(output.token_ids)
-    return Generation(tokens[:-1] if tokens[-1] in sampling.stop_tokens else tokens, output.finish_reason == "length")
+    places = [*(whole.prompt_logprobs or [])[len(request.tokens) - request.scored :], output.logprobs[0]]
+    scored = zip(places, request.tokens[end + 1 - len(places) :], strict=False)
+    # Each place holds the scored token and the likeliest, which are one entry if they are the same.
+    return [(place[token].logprob, len(place) == 1) for place, token in scored]
 
 
 def serve(connection: Connection) -> None:
-    """Reply with ("ready", facts), then to each call with any number of ("results", list) and one ("end", None)."""
+    """Reply with ("ready", facts), then to each call with any number of ("results", step) and one ("end", None)."""
     worker = None
     try:
         worker = Worker(*connection.recv())
         connection.send(("ready", worker.facts))
         while True:
-            for results in worker.answer(*connection.recv()):
+            for step in worker.answer(*connection.recv()):
                 if connection.poll():  # nothing is sent during a call, so the other end has closed
                     return
-                if results:
-                    connection.send(("results", results))
+                if any(step):
+                    connection.send(("results", step))
             connection.send(("end", None))
     except Exception as error:  # vLLM raises many kinds; the engine words them
         traceback.print_exc()

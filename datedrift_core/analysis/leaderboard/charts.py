@@ -38,7 +38,8 @@ def ranks_by_day(boards: Sequence[Board]) -> alt.VConcatChart | None:
         frame, dated = _short(board, board.settings).round(3), board.panel.factors == ["date"]
         column, label = ("date", "Date") if dated else ("setting", "Setting (the date changes fastest)")
         columns = sorted(frame[column].unique().tolist())
-        chart = alt.Chart(frame).mark_rect(stroke="white", strokeWidth=int(len(columns) < 80))
+        # Columns about one pixel wide overlap, or their seams would look like changes of rank.
+        chart = alt.Chart(frame).mark_rect(width={"band": 0.9 if len(columns) < 80 else 2}, height={"band": 0.9})
         x = alt.X(f"{column}:O", title=label).axis(values=columns[:: -(-len(columns) // 6)], labelAngle=0)
         y = alt.Y("model:N", sort=list(frame["model"].unique()), title=None)
         legend = colour.legend(values=list(range(1, most + 1)), format="d", gradientLength=120)

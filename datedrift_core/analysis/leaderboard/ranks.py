@@ -93,7 +93,7 @@ def _setting_scores(panel: Panel) -> tuple[np.ndarray, pd.DataFrame]:
     """Model × setting, rounded so that equal counts tie; and the settings, with the date changing fastest."""
     factors = [*(name for name in panel.factors if name != "date"), "date"]
     setting = numbered(panel.units, factors)
-    totals, sizes = panel.totals(setting, setting.max() + 1)
+    totals, sizes = panel.totals(setting, int(setting.max()) + 1)
     first = np.empty(len(sizes), np.intp)
     first[setting] = np.arange(len(setting))
     settings = panel.units[factors].iloc[first].astype("str").reset_index(drop=True)

@@ -112,7 +112,7 @@ def ranges(expected: pd.DataFrame) -> str:
     if top.measured_days < FEWEST_DAYS:
         return f"{text} A forecast for a larger study needs {FEWEST_DAYS} measured days."
     few = f" The score changes on only {count(top.changing, 'item')}, too few for a forecast of a larger study."
-    return text + few * (top.changing < FEW_CHANGES)
+    return text + few * bool(top.changing < FEW_CHANGES)
 
 
 def _range(row: Any) -> str:

@@ -211,7 +211,9 @@ class _Factors(Section):
     """Each built-in factor is a field: its levels, or None. Any other key is a factor of the user's own."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Annotated[Any, PlainValidator(_own_factor), PlainSerializer(_written)]]
+    __pydantic_extra__: dict[str, Annotated[Any, PlainValidator(_own_factor), PlainSerializer(_written)]] = Field(
+        init=False
+    )
 
     if TYPE_CHECKING:
 

@@ -325,7 +325,7 @@ class Study(Section):
 
     def as_given(self) -> dict[str, Any]:
         """The same, with the Python values."""
-        data = self.as_written()
-        for written, spec in zip(data["models"] + data["tasks"], [*self.models, *self.tasks], strict=True):
+        data, specs = self.as_written(), list[Model | Task]([*self.models, *self.tasks])
+        for written, spec in zip(data["models"] + data["tasks"], specs, strict=True):
             written["python"] = spec.python
         return {**data, "factors": {**data.get("factors", {}), **(self.factors.model_extra or {})}}

@@ -21,7 +21,7 @@ from datedrift_core.prompts.messages import IN_PLACE_OF_PREFILL
 from datedrift_core.prompts.sources import model_folder
 from datedrift_core.study import api
 from datedrift_core.study.schema import Model, Study
-from datedrift_core.sweep.hashing import hash_folder, hash_model
+from datedrift_core.sweep.hashing import hash_folder, hash_model, hash_model_in
 from datedrift_core.tasks.user_code import fingerprint
 
 _CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "max_sequence_length", "seq_length")
@@ -80,7 +80,7 @@ class Checkpoint:
         """The Hub's commit; or a hash of the weights, configuration and tokenizer, or of a function."""
         if given := self.spec.python:
             if given.reply:
-                return digest(fingerprint(given.reply), given.revision)
+                return digest(fingerprint(given.reply, hash_model_in), given.revision)
             return digest(hash_model(given.model), self.tokenizer.get_vocab(), self.stop_tokens, given.revision)
         return hash_folder(self.folder) if self.local else self.folder.name
 

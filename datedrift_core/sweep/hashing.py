@@ -29,6 +29,14 @@ def _hash_file(path: Path) -> str:
     return cached((path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns), compute) if large else compute()
 
 
+def hash_model_in(value: Any) -> str | None:
+    """Of a transformers model or pipeline that a function refers to."""
+    models = (each for each in (value, getattr(value, "model", None)) if not isinstance(each, type))
+    return next(
+        (hash_model(each) for each in models if hasattr(type(each), "state_dict") and hasattr(each, "config")), None
+    )
+
+
 def hash_model(model: Any) -> str:
     import torch
 

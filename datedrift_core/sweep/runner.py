@@ -14,6 +14,7 @@ from datedrift_core.store.manifest import MANIFEST, SWEEP_NOTEBOOK, read_manifes
 from datedrift_core.store.shards import Shard
 from datedrift_core.store.writer import RunWriter, finished_cells, open_writer
 from datedrift_core.study import Study, load_study
+from datedrift_core.study.design import count_cells
 from datedrift_core.study.file import StudySource
 from datedrift_core.study.schema import Model
 from datedrift_core.sweep.cells import Work
@@ -146,6 +147,12 @@ def _sweep_models(plan: Plan, writer: RunWriter, shard: Shard | None, load: Load
     log.info(f"{writer.folder}: {total:,} cells, {total - left:,} done, {left:,} to compute.")
     for note in unscreened_notes(plan.arms) if plan.study.screen else ():
         log.info(note)
+    for model, work in missing.items():
+        given = model.spec.python
+        if given and given.reply and not shard and sum(map(len, work.values())) < count_cells(model.arms):
+            log.warning(
+                f"{given.name}: stored answers are reused. If what it calls has changed, give a new `revision`."
+            )
     stopped = {}
     with closing(Tally(total, total - left)) as tally:
         for model, work in missing.items():

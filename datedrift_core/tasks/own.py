@@ -15,6 +15,7 @@ from datedrift_core.tasks.kinds import Grade, Kind
 from datedrift_core.tasks.kinds.base import Continuation
 from datedrift_core.tasks.reading.from_table import open_table
 from datedrift_core.tasks.reading.layout import Settings
+from datedrift_core.tasks.reading.parallel_text import language_of
 from datedrift_core.tasks.sources import is_benchmark, items_from_rows
 from datedrift_core.tasks.user_code import as_score, user_code
 
@@ -58,7 +59,7 @@ class Task:
 
 def rows_of(source: str, settings: Mapping[str, Any]) -> list[Row]:
     """Empty unless the source is one table."""
-    is_table = not is_benchmark(source) and Path(source).is_file() and not settings.get("languages")
+    is_table = not is_benchmark(source) and Path(source).is_file() and not language_of(Path(source))
     return [row.values for row in open_table(Path(source), Settings(**settings)).rows] if is_table else []
 
 
@@ -79,13 +80,14 @@ def read_rows(
     try:
         found = (read or partial(items_from_rows, name, rows, **settings))()
     except InputError:
-        if not (score or prompt) or not (prompt or all("question" in row for row in rows)):
+        plain = all("question" in row and not row.keys() & {"options", "choices", "A"} for row in rows)
+        if not (prompt or (score and plain)):
             raise
         filled = [
             {**row, "question": row.get("question") or _ask(name, prompt, at, row)} for at, row in enumerate(rows)
         ]
         if score:
-            kept = ({key: row[key] for key in ("id", "subject", "question") if key in row} for row in filled)
+            kept: list[Row] = [{key: row[key] for key in row.keys() & {"id", "subject", "question"}} for row in filled]
             filled = [{**own, "answer": as_text(row.get("answer")) or "-"} for own, row in zip(kept, rows, strict=True)]
         found = items_from_rows(name, filled, **({"kind": "text"} if score else settings))
         found = replace(found, name=Path(name).stem)

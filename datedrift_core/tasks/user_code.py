@@ -39,10 +39,11 @@ def as_score(value: Any) -> float:
     return float(number)
 
 
-def fingerprint(function: Callable[..., Any]) -> str:
+def fingerprint(function: Callable[..., Any], identify: Callable[[Any], object] = lambda _: None) -> str:
     """A hash of its code, and of the texts, numbers and functions of its own module that it refers to.
 
-    Lists, dicts and other objects count by their type alone: a cache or a log of calls would change it every time.
+    Lists, dicts and other objects count by their type and by what `identify` gives: a cache or a log of calls in them
+    would change the hash every time.
     """
     seen: set[object] = set()
 
@@ -56,15 +57,16 @@ def fingerprint(function: Callable[..., Any]) -> str:
             return value.co_code.hex(), value.co_names, of(value.co_consts, module)
         if isinstance(value, partial):
             return of((value.func, value.args, *value.keywords.items()), module)
-        if isinstance(value, MethodType):
-            return of((value.__func__, *getattr(value.__self__, "__dict__", {}).items()), module)
+        if isinstance(value, MethodType) and id(owner := value.__self__) not in seen:
+            seen.add(id(owner))
+            return identify(owner) or of((value.__func__, *getattr(owner, "__dict__", {}).items()), module)
         if isinstance(value, FunctionType) and module in (None, value.__module__) and value not in seen:
             seen.add(value)
             defaults = (value.__defaults__, *(value.__kwdefaults__ or {}).items())
             return of((value.__code__, defaults, *_read_by(value)), value.__module__)
         if module is None and isinstance(getattr(value, "__call__", None), MethodType):  # noqa: B004
             return of(value.__call__, None)
-        return getattr(value, "__qualname__", type(value).__qualname__)
+        return getattr(value, "__qualname__", type(value).__qualname__), identify(value)
 
     return digest(of(function, None))
 

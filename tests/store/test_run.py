@@ -10,6 +10,7 @@ from datedrift_core.store import write_run
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 FORMAT_2 = Path(__file__).parent / "format-2"
+FORMAT_3 = Path(__file__).parent / "format-3"
 
 
 def test_a_run_of_format_1_opens_whole():
@@ -34,6 +35,17 @@ def test_a_run_of_format_2_opens_whole():
     assert all(Path(path).is_file() for path in run.models["template_path"])
     assert run.signatures["signature"].str.contains("screen:yes").tolist() == [True, True]
     assert "finished: 1; missing: 2" in load_run(FORMAT_2 / "run" / "shard-1-of-2").notes[0]
+
+
+def test_a_run_of_format_3_opens_whole():
+    """A random-weight model and a function, with a factor and a scorer of the user's own. It never changes either."""
+    run = load_run(FORMAT_3 / "run")
+    expected = pd.read_parquet(FORMAT_3 / "cells.parquet")
+    pd.testing.assert_frame_equal(run.cells[expected.columns].astype(expected.dtypes), expected)
+    assert {"logprob_A", "logprob_D", "day", "order_per_item", "time_zone"} <= set(expected.columns)
+    assert (run.finished, run.cells.attrs["own_factors"]) == (True, ["time_zone"])
+    assert run.signatures["answer"].str.startswith("own-scorer").tolist() == [False, True] * 2
+    assert run.excluded[["item", "time_dependent"]].to_numpy().tolist() == [["q2", False]]
 
 
 def test_cells_and_the_order_of_levels_survive(tmp_path):

@@ -6,10 +6,12 @@ from functools import partial
 
 import pandas as pd
 import pytest
+from pydantic import create_model
 from quizzes import quiz_rows, write_rows
 from tiny_models import tiny_model, tiny_tokenizer
 
 import datedrift_core as dd
+from datedrift_core.study.factors import BUILT_IN, BuiltIn, Factors
 from datedrift_core.sweep.plan import Plan
 from datedrift_core.sweep.regrade import regrade
 from datedrift_core.tasks.user_code import fingerprint
@@ -103,6 +105,27 @@ def test_another_function_under_one_name_shares_no_cell(sweep):
     task = dd.Task("sums", SUMS)
     assert [set(sweep(task, saying(text)).cells["output"]) for text in "45"] == [{"4"}, {"5"}]
     assert sweep(task, saying("4")).superseded == 8
+
+
+def test_a_function_around_another_checkpoint_shares_no_cell(sweep):
+    def around(model):
+        return lambda messages: model.config.model_type
+
+    runs = [sweep(dd.Task("sums", SUMS), around(tiny_model(seed=seed))) for seed in (0, 0, 1)]
+    assert [run.superseded for run in runs] == [0, 0, 8]
+
+
+def test_a_new_built_in_factor_is_one_record_and_changes_no_key(study, monkeypatch):
+    def keys():
+        return [setting.key for setting in Plan(dd.load_study(study)).models[0].settings]
+
+    before, record = keys(), BuiltIn("locale", ["en-US", "de-DE", "ja-JP"], system="Locale: {level}.")
+    monkeypatch.setitem(BUILT_IN, "locale", record)
+    factors = create_model("Factors", __base__=Factors, locale=record.field())
+    assert keys() == before
+    varied = dd.load_study(study).model_copy(update={"factors": factors(locale=2)})
+    lines = {row["prompt"].splitlines()[2] for row in Plan(varied).prompts()}
+    assert lines == {"Locale: en-US.<|im_end|>", "Locale: de-DE.<|im_end|>"}
 
 
 def test_a_fingerprint_follows_code_and_constants_but_no_counter():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 import textwrap
 from collections.abc import Iterable, Mapping
@@ -41,8 +42,10 @@ class Published:
     failures: list[str]  # one sentence for each notebook that stopped early; the other pages are complete
 
     def __repr__(self) -> str:
-        wrapper = textwrap.TextWrapper(120, break_long_words=False, break_on_hyphens=False)
-        return "\n".join([*map(wrapper.fill, self.headlines), f"Report: {self.index}"])
+        # A command between backticks stays on one line, so that it can be copied.
+        texts = (re.sub("`[^`]*`", lambda found: found[0].replace(" ", "\0"), text) for text in self.headlines)
+        lines = (textwrap.fill(text, 110, break_long_words=False, break_on_hyphens=False) for text in texts)
+        return "\n".join([*lines, f"Report: {self.index}"]).replace("\0", " ")
 
 
 def publish(

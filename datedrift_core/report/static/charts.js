@@ -149,5 +149,8 @@ function prepare(holder) {
 }
 
 (async () => {
-  for (const holder of document.querySelectorAll(".chart")) await prepare(holder)();
+  for (const holder of document.querySelectorAll(".chart")) {
+    await new Promise(resolve => setTimeout(resolve));  // lets the browser show the page between charts
+    await prepare(holder)();
+  }
 })();

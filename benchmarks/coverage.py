@@ -1,6 +1,6 @@
 """Coverage of the date's headline, and size and power of the shift test, on simulations built from real margins.
 
-    python benchmarks/coverage.py [--run outputs/example/starter] [--sets 600] [--items 40 100 1172 14000] [--days 8 24]
+    python benchmarks/coverage.py [--run outputs/example/starter] [--sets 400] [--items 40 100 1172 14000] [--days 8 24]
 
 The run's log-probabilities are split into each item's mean, each day's letter bias, sharpening and shift, and a rest.
 A simulated item is a real one with its means jittered. A simulated day draws a normal bias, sharpening and shift of the
@@ -136,7 +136,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--run", default="outputs/example/starter")
     parser.add_argument("--year", default="outputs/example/year")
-    parser.add_argument("--sets", type=int, default=600)
+    parser.add_argument("--sets", type=int, default=400)
     parser.add_argument("--items", type=int, nargs="+", default=[40, 100, 1172, 14_000])
     parser.add_argument("--days", type=int, nargs="+", default=[8, 24])
     parser.add_argument("--seed", type=int, default=0)

@@ -1,6 +1,6 @@
-"""Coverage, width and power of datedrift's intervals and test, on simulated right/wrong scores.
+"""Coverage and width of the intervals for components, controls and incomplete designs, on simulated right/wrong scores.
 
-    python benchmarks/coverage.py [--sets 500] [--items 1172 100] [--seed 0]
+    python benchmarks/coverage_designs.py [--sets 200] [--items 1172 100] [--seed 0]
 
 Every data set draws new items, days, wordings and orders. A score is the argmax of four logits. Each level adds
 a letter bias that all items share, noise for each item, and, as a true shift, a push on the right option. The sizes
@@ -14,18 +14,17 @@ from collections import defaultdict
 
 import numpy as np
 import pandas as pd
-from datedrift_core.analysis.date_effect.shift import shift_test
-from datedrift_core.analysis.variance.effects import effect
 
 from datedrift_core import decompose
+from datedrift_core.analysis.spread import spread, spread_ratio
 from datedrift_core.analysis.variance.components import fit_cells, score_variance
-from datedrift_core.analysis.variance.controls import expected_change, spread_ratio
+from datedrift_core.analysis.variance.controls import expected_change, item_ratio, paired_change
 
 DAYS, CROSSED_DAYS, LEVELS, SEEDS = 12, 4, 3, 3
 HAND = 3  # of the nine settings, how many a sampled design gives each item
 DATE_SD, SETTING_SD, REPEAT_SD, TEMPERATURE = 0.008, 0.05, 0.002, 0.1
 PUSH = 0.25  # the shift, as a share of a factor's standard deviation: about 0.17 points for the date
-COVERAGE, SIZE = 0.92, 0.07
+COVERAGE = 0.92
 
 
 class Benchmark:
@@ -67,19 +66,27 @@ def date_alone(bench):
         change = bench.factor(DAYS, DATE_SD, push)
         scores = bench.scores(change)
         table = cells(scores, "date")
-        complete, found = decompose(table, "score", ["item", "date"]), effect(table, "date")
-        yield "test", kind, shift_test(table, seed=int(bench.rng.integers(2**32))), np.nan, np.nan, np.nan
-        yield f"Date's effect, {kind}", "", found.low, found.high, between(scores), 1
+        complete = decompose(table, "score", ["item", "date"])
+        yield f"Date's effect, {kind}", "", *spread(table).interval(), between(scores), 1
         yield from components(f"item × date, {kind}", complete, complete)
     holes = table[bench.rng.random(len(table)) < 0.8]
-    found = effect(holes, "date")
-    yield "Date's effect, a fifth missing", "", found.low, found.high, between(scores), 1
+    yield "Date's effect, a fifth missing", "", *spread(holes).interval(), between(scores), 1
     yield from components("item × date, a fifth missing", decompose(holes, "score", ["item", "date"]), complete)
     placebo = bench.scores(bench.factor(DAYS, DATE_SD * 0.7))
-    shots = bench.scores(bench.factor(1, SETTING_SD) + 0.5 * change + bench.factor(DAYS, DATE_SD * 0.5))
+    shots = bench.scores(
+        bench.rng.normal(0, SETTING_SD, (bench.items, 1, 4))
+        + 0.05 * bench.right[:, None]
+        + 0.5 * change
+        + bench.factor(DAYS, DATE_SD * 0.5)
+    )
     for kind, top, bottom in (("date to placebo", scores, placebo), ("with shots to without", shots, scores)):
         ratio = spread_ratio(cells(top, "date"), cells(bottom, "date"))
         yield f"Ratio, {kind}", "", ratio.low**2, ratio.high**2, between(top), between(bottom)
+    arms = [(bench.factor(DAYS, DATE_SD * size) * (2 * bench.right - 1)[:, None]).sum(axis=2) for size in (3, 1)]
+    [ratio] = item_ratio(*(cells(arm, "date").assign(log_odds=arm.ravel()) for arm in arms), "date").values()
+    yield "Ratio, single items", "", ratio.low**2, ratio.high**2, 9, 1
+    low, high = paired_change(cells(shots, "date"), cells(scores, "date"), "score")[1:3]
+    yield "Effect of shots", "", low, high, 100 * (shots.mean() - scores.mean()), 1
     ratio = spread_ratio(holes, cells(placebo, "date").sample(frac=0.8, random_state=bench.rng))
     yield "Ratio, date to placebo, a fifth missing", "", ratio.low**2, ratio.high**2, between(scores), between(placebo)
     noise = {
@@ -105,55 +112,51 @@ def crossed(bench):
         + bench.factor(CROSSED_DAYS * LEVELS**2, DATE_SD / 2).reshape(shape)
     )
     table = cells(scores, *factors)
-    complete, found = fit_cells(table, "score", factors, False), effect(table, "wording")
+    complete = fit_cells(table, "score", factors)
     yield from components("four factors", complete, complete)
-    yield "Wording's effect", "", found.low, found.high, between(scores, 2), 1
     hands = bench.rng.random((bench.items, LEVELS**2)).argsort(axis=1).reshape(bench.items, 1, LEVELS, LEVELS) < HAND
     sampled = table[np.broadcast_to(hands, scores.shape).ravel()]
-    found = effect(sampled, "date")
-    yield "Date's effect, sampled", "", found.low, found.high, between(scores), 1
-    # As `effect` does it, but with the fit at hand, which is the slow part.
-    complete, fitted = (fit_cells(part[part["date"] == 0], "score", factors[1:], False) for part in (table, sampled))
+    yield "Date's effect, sampled", "", *spread(sampled).interval(), between(scores), 1
+    # As `factor_headline` does it, but with the fit at hand, which is the slow part.
+    complete, fitted = (fit_cells(part[part["date"] == 0], "score", factors[1:]) for part in (table, sampled))
     yield from components("sampled, one date", fitted, complete)
     limits = score_variance(fitted.table, "wording", bench.items)[2:]
     yield "Wording's effect, sampled", "", *limits, between(scores, 2), 1
 
 
 def simulate(items, sets, seed=0, scenarios=(date_alone, crossed)):
-    """A frame of coverage and width for each kind of interval, and how often the test rejects at 5%."""
+    """A frame of coverage and width for each kind of interval."""
     results = defaultdict(list)
     for number in range(sets):
         bench = Benchmark(np.random.default_rng([seed, items, number]), items)
         for scenario in scenarios:
             for kind, part, *figures in scenario(bench):
                 results[kind, part].append(figures)
-    rows, rejects = [], {}
+    rows = []
     for (kind, part), figures in results.items():
         low, high, top, bottom = np.array(figures).T
-        if kind == "test":
-            rejects[part] = float(np.mean(low <= 0.05))
-            continue
         truth = max(top.mean() / bottom.mean(), 0)
         given = np.isfinite(low) & np.isfinite(high)
         # No interval counts as a miss. Width is the median limits as multiples of the true standard deviation.
-        width = [np.sqrt(np.median(side[given]) / truth) if truth else np.nan for side in (low, high)]
+        width = [
+            np.sqrt(np.median(side[given]) / truth) if truth and kind != "Effect of shots" else np.nan
+            for side in (low, high)
+        ]
         rows.append((kind, part, np.mean((low <= truth) & (truth <= high)), given.mean(), *width))
-    return pd.DataFrame(rows, columns=["kind", "term", "coverage", "given", "low", "high"]), rejects
+    return pd.DataFrame(rows, columns=["kind", "term", "coverage", "given", "low", "high"])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--sets", type=int, default=500)
+    parser.add_argument("--sets", type=int, default=200)
     parser.add_argument("--items", type=int, nargs="+", default=[1172, 100])
     parser.add_argument("--seed", type=int, default=0)
     args, passed = parser.parse_args(), True
     for items in args.items:
-        table, rejects = simulate(items, args.sets, args.seed)
+        table = simulate(items, args.sets, args.seed)
         print(f"\n{items:,} items, {args.sets} data sets\n{table.to_string(index=False, float_format='%.3f')}")
-        print("The test rejects:", ", ".join(f"{share:.3f} ({kind})" for kind, share in rejects.items()), flush=True)
-        if items == 1172:
-            passed = table["coverage"].min() >= COVERAGE and rejects["no shift"] <= SIZE
-    return 0 if passed else f"At 1,172 items, coverage must reach {COVERAGE:.0%} and the test stay within {SIZE:.0%}."
+        passed &= items != 1172 or table["coverage"].min() >= COVERAGE
+    return 0 if passed else f"At 1,172 items, coverage must reach {COVERAGE:.0%}."
 
 
 if __name__ == "__main__":

@@ -86,13 +86,14 @@ def headline(cells: pd.DataFrame, factor: str = "date", response: str = "score")
         low, high, method = variance, variance, EXACT
     elif measured and response == "score" and (margins := _margin_grids(cells, others)) is not None:
         (variance, low, high), method = year_variance(margins, variance, measured), FORECAST
-    elif found.changed:
-        low, high = found.interval(measured)
+    elif complete and found.changed:
+        low, high = found.interval_for_these_items(measured)
     else:
-        # Levels that all agree bound the share that would not. On those, one item is taken to differ by the full range.
+        low, high = found.interval() if found.changed else (0.0, np.nan)
+    if method == MEASURED and response == "score" and (not found.changed or cells["score"].isin([0, 1]).all()):
+        # Few levels can all miss an item that sometimes flips: as many as this share of them, with 95% confidence.
         share = min((1 - 0.05 ** (1 / levels)) * (1 - measured), 0.5)
-        step = max(np.ptp(cells["score"]), 1) / found.items if response == "score" else np.nan
-        low, high = 0.0, share * (1 - share) * step**2
+        high = np.fmax(high, share * (1 - share) * (max(np.ptp(cells["score"]), 1) / found.items) ** 2)
     shift = min(max(found.shift, 0), found.variance)  # an estimate of a part can fall outside its whole
     parts = variance, low, high, found.variance, shift, found.variance - shift
     sizes = [points_scale(cells, response) * root(part) for part in parts]
@@ -103,11 +104,11 @@ def headline(cells: pd.DataFrame, factor: str = "date", response: str = "score")
 def year_variance(margins: Floats, observed: float, measured: float) -> tuple[float, float, float]:
     """The variance of accuracy over the year and its 95% limits, from margins as settings × items × days.
 
-    The share `measured` of the days had the variance `observed`; the rest is forecast. The interval takes in χ²'s,
-    which does not rest on the margins being normal.
+    The share `measured` of the days had the variance `observed`; the rest is forecast. The interval joins χ²'s,
+    which does not rest on the margins being normal, to the forecast's middle 90%. Its 95% would cover too often.
     """
     draws, smooth = (np.mean(part, axis=0) for part in zip(*map(forecast, margins), strict=True))
-    low, middle, high = np.quantile(draws, [TAIL, 0.5, 1 - TAIL])
+    low, middle, high = np.quantile(draws, [2 * TAIL, 0.5, 1 - 2 * TAIL])
     middle = middle or smooth
     low, middle, high = measured * observed + (1 - measured) * np.array([low, middle, max(high, middle)])
     if observed:
@@ -137,8 +138,12 @@ def span(dates: pd.Series) -> int:
 
 
 def _margin_grids(cells: pd.DataFrame, others: list[str]) -> Floats | None:
-    days = cells["date"].nunique()
-    if days < _FEWEST_FORECAST_DAYS or (margins := signed_margins(cells)) is None:
+    """Screening infers only cells that are far from a tie; these get their item's mean margin, and so never flip."""
+    days, margins = cells["date"].nunique(), np.full(len(cells), np.nan)
+    measured = cells["measured"].to_numpy(bool) if "measured" in cells else np.ones(len(cells), bool)
+    if days < _FEWEST_FORECAST_DAYS or (found := signed_margins(rows_where(cells, measured))) is None:
         return None
-    grids = margins[np.argsort(numbered(cells, [*others, "item", "date"]))].reshape(-1, cells["item"].nunique(), days)
-    return grids if np.ptp(grids, axis=-1).any() else None
+    margins[measured] = found
+    grids = np.ma.masked_invalid(margins[np.argsort(numbered(cells, [*others, "item", "date"]))].reshape(-1, days))
+    filled = np.where(grids.mask, grids.mean(axis=1, keepdims=True).filled(1), grids)
+    return filled.reshape(-1, cells["item"].nunique(), days) if grids.std(axis=1).max() > 1e-9 else None

@@ -44,7 +44,7 @@ def forecast(margins: Floats) -> tuple[Floats, float]:
     """
     (items, days), rng = margins.shape, np.random.default_rng(0)
     means, sds = margins.mean(axis=1), margins.std(axis=1, ddof=1)
-    distance = np.divide(means, sds, out=np.full(items, np.inf), where=sds > 0)
+    distance = np.divide(means, sds, out=np.full(items, np.inf), where=sds > 1e-9)
     scales = np.sqrt((days - 1) / chdtri(days - 1, (np.arange(_DRAWS) + 0.5) / _DRAWS))
     near = np.argsort(abs(distance))[: (abs(distance) < _REACH * scales.max()).sum()]
     deviations = (margins[near] - means[near, None]) / sds[near, None] / np.sqrt(days - 1)

@@ -80,14 +80,16 @@ class Spread:
     def heavy_tails(self) -> float:
         return beyond_chi_square(self.scale, self.df, [jackknife_variance(self.without_level)])
 
-    def interval(self, measured: float = 0) -> tuple[float, float]:
-        """95% limits for `variance`, where the share `measured` of all levels was measured.
-
-        χ² is widened by what a jackknife finds beyond it, as it does where a few items carry all the variance.
-        """
+    def interval(self) -> tuple[float, float]:
+        """95% limits for `variance` on items like these: χ², widened by what jackknives find beyond it."""
         floor = self.item_variances.var() / self.items**3
         extra = max(self.over_items(self.without_item) - self.normal_part, floor) + self.heavy_tails()
-        return limits(self.variance, self.scale, self.df / (1 - measured), extra * (1 - measured))
+        return limits(self.variance, self.scale, self.df, extra)
+
+    def interval_for_these_items(self, measured: float) -> tuple[float, float]:
+        """In a complete design only the levels are a sample, of which the share `measured` is known."""
+        scale = self.variance if self.variance > 1e-9 * self.scale else self.scale  # flips can cancel by chance
+        return limits(self.variance, scale, self.df / (1 - measured), self.heavy_tails() * (1 - measured))
 
 
 def setting_columns(cells: pd.DataFrame, factor: str) -> list[str]:

@@ -1,5 +1,8 @@
 """`date_effect`: its figures against plain pandas, and what it says."""
 
+import json
+import re
+import shlex
 from dataclasses import replace
 from itertools import count
 
@@ -51,6 +54,16 @@ def test_where_nothing_flips_it_claims_no_zero(run_of, margins, said):
     assert said in effect.text
     assert effect.table["high"].item() > 0
     assert (effect.table["sd"].item() > 0) == margins
+
+
+def test_a_screened_sample_of_days_is_forecast_from_the_items_near_a_tie(run_of):
+    cells = simulate(items=100, date_sd=0.05, days=12, margins=True)
+    inferred = (cells["margin"].groupby(cells["item"]).transform("min") > 0.3) & (cells["date"].cat.codes > 2)
+    screened = cells.assign(measured=~inferred, inclusion=np.where(inferred, 0.02, np.nan))
+    screened.loc[inferred, cells.filter(regex="logprob_|margin|log_odds|confidence").columns] = np.nan
+    whole, part = (date_effect(run_of(each)).table.iloc[0] for each in (cells, screened))
+    assert inferred.mean() > 0.4
+    assert (part["method"], part["sd"]) == ("forecast", pytest.approx(whole["sd"], rel=0.03))
 
 
 def test_an_older_runs_margins_follow_from_its_three_columns():
@@ -146,3 +159,15 @@ def test_names_and_numbers():
     labels = ["Llama 8B w/o CoT", "w/o", "org/m-1", "one/twin", "two/twin"]
     assert list(short_names(labels).values()) == [*labels[:2], "m-1", *labels[3:]]
     assert list(map(number, [0, 2e-8, 0.184, -12.34, 1172])) == ["0", "under 0.01", "0.18", "-12.3", "1,172"]
+
+
+@pytest.mark.slow
+def test_the_line_that_adds_a_float32_sample_gives_the_ratio(study, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "STUDY").write_text(json.dumps({**study, "factors": {"dtype": ["bfloat16"]}}))
+    assert cli("sweep", "STUDY", "--out", "outputs/rough")[0] == 0
+    [line] = re.findall(r"`datedrift (sweep .*?)`", " ".join(date_effect(load_run("outputs/rough")).warnings))
+    assert cli(*shlex.split(line))[0] == 0
+    both = date_effect(load_run("outputs"))
+    assert list(both.precision.query("response == 'margin'")[["dtype", "against"]].iloc[0]) == ["bfloat16", "float32"]
+    assert "float32 sample" not in " ".join(both.warnings)

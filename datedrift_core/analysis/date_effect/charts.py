@@ -25,8 +25,9 @@ def subjects(spread: pd.DataFrame) -> alt.LayerChart | None:
     rows = spread[spread["days"] > 1].sort_values("range", ascending=False, kind="stable")
     if rows.empty:
         return None
-    labels = rows["subject"].astype(str).str.replace("_", " ") + " (" + rows["task"].astype(str) + ")"
-    detail = "A small subject has a wide range because it is small, which does not show that it is sensitive."
+    labels = rows["subject"].astype(str).str.replace("_", " ") + " (" + rows["items"].astype(str) + ")"
+    labels = rows["task"].astype(str) + ": " + labels if rows["task"].nunique() > 1 else labels
+    detail = "In brackets: the number of items. A small subject has a wide range without being sensitive."
     detail += f" Only the {_MOST_SUBJECTS} widest are drawn." * (labels.nunique() > _MOST_SUBJECTS)
     return _grid(rows.assign(label=labels)[labels.isin(labels.unique()[:_MOST_SUBJECTS])], detail)
 

@@ -58,7 +58,8 @@ def with_answers(flipping: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
             **row, "question": row["question"] if isinstance(row["question"], str) else missing,
             "options": "; ".join(spelled.values() or options.values()),
             "right": spelled.get(first["answer"], first["answer"]), "usual_answer": usual, "usual_days": usual_days,
-            "other_answer": " | ".join(one for one, _ in others[:3]), "other_days": " | ".join(on for _, on in others[:3]),
+            "other_answer": " | ".join(answer for answer, _ in others[:3]),
+            "other_days": " | ".join(on for _, on in others[:3]),
         })  # fmt: skip
     shown = ["question", "options", "right", "usual_answer", "usual_days", "other_answer", "other_days"]
     setting = ["setting"] * (series["setting"].nunique() > 1)

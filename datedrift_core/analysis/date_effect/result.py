@@ -125,8 +125,9 @@ class DateEffect(Result):
             return None
         lead, daily = self._lead, self._shown(self.daily)
         daily = daily[(daily[[*SERIES, "metric"]] == (lead.model, lead.task, lead.metric)).all(axis=1)]
-        heading = f"{self._names.one(lead)}: {lead.metric} on each of {count(lead.days, 'day')}"
-        detail = f"The same {count(lead.items, 'item')} every day. The axis does not start at zero."
+        heading = f"The date's standard deviation is {number(lead.sd)} points on {count(lead.items, 'item')}"
+        heading = heading + " (a forecast)" * (lead.method == FORECAST) if lead.sd else "No item changed score"
+        detail = f"{self._names.one(lead)}, on each of {count(lead.days, 'day')}. The axis does not start at zero."
         if setting := daily["setting"].iloc[0]:
             detail += f" This is the setting that moves most: {setting}."
         return daily_charts.score_by_date(daily, title=(heading, detail))

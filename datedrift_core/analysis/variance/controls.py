@@ -39,7 +39,7 @@ def control_ratios(cells: pd.DataFrame, controls: Collection[str] = tuple(CONTRO
             top, bottom = _matched(*arms)
             over = control if control in ("repeat", "seed") else "date"
             found = {each: spread_ratio(top, bottom, each, over) for each in block.responses if each != LOG_ODDS}
-            for response, ratio in (found | _item_ratio(top, bottom, over)).items():
+            for response, ratio in (found | item_ratio(top, bottom, over)).items():
                 if not np.isnan(ratio.top):
                     sds = points_scale(top, response) * np.array(ratio[3:])
                     figures = (
@@ -60,32 +60,37 @@ def precision_ratios(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def shots_effect(cells: pd.DataFrame) -> pd.DataFrame:
-    """The `change` in mean score, in points, from the fewest shots (`against`) to each other number.
+    """The `change` in mean score, in points, from the fewest shots (`against`) to each other number."""
+    every = list(blocks(cells))
+    rows = [
+        (*block.key.values(), against, *paired_change(*_matched(*arms), block.responses[0]))
+        for block in every
+        for _, _, against, *arms in _arms(block, every, ["shots"])
+    ]
+    columns = ["against", "change", "low", "high", "standard_error", "items", "settings"]
+    return pd.DataFrame(rows, columns=[*KEYS, *columns]).dropna(subset="change", ignore_index=True)
 
-    It is the mean paired difference over all shared items, dates and settings. The variances that each of these
-    sources leaves in that mean are added, which counts their interactions twice and so errs on the wide side.
+
+def paired_change(top: pd.DataFrame, bottom: pd.DataFrame, response: str) -> tuple[float, ...]:
+    """The mean difference in points over the same items and settings, its 95% limits and error, and those two counts.
+
+    The variances that the items and each factor leave in that mean are added, which counts their interactions twice
+    and so errs on the wide side.
     """
-    rows, every = [], list(blocks(cells))
-    for block in every:
-        for _, _, against, *arms in _arms(block, every, ["shots"]):
-            top, bottom = (_with_values(arm, block.responses[0]) for arm in _matched(*arms))
-            keys = ["item", *(name for name in setting_columns(bottom, "shot_set") if name != "shots")]
-            pairs = top.merge(bottom.groupby(keys, observed=True, dropna=False)["value"].mean().rename("base"), on=keys)
-            if pairs["item"].nunique() < 2:
-                continue
-            gaps = points_scale(top, block.responses[0]) * (pairs["value"] - pairs["base"])
-            sources = [clusters(top)[np.asarray(pairs["item"])].to_numpy()]
-            sources += [numbered(pairs, [name]) for name in setting_columns(top, "") if pairs[name].nunique() > 1]
-            parts, degrees = np.array([_variance_of_mean(gaps, source) for source in sources]).T
-            error, df = root(parts.sum()), (parts.sum() ** 2 or 1) / ((parts**2 / degrees).sum() or 1)
-            half = stdtrit(df, 1 - TAIL) * error if error else np.nan
-            sizes = gaps.mean(), gaps.mean() - half, gaps.mean() + half, error
-            rows.append(
-                (*block.key.values(), against, *sizes, pairs["item"].nunique(), numbered(pairs, keys[1:]).max() + 1)
-            )
-    return pd.DataFrame(
-        rows, columns=[*KEYS, "against", "change", "low", "high", "standard_error", "items", "settings"]
-    )
+    if top["item"].nunique() < 2:
+        return (np.nan,) * 6
+    keys = ["item", *setting_columns(bottom, "shot_set")]
+    base = _with_values(bottom, response).groupby(keys, observed=True, dropna=False)["value"].mean()
+    pairs = _with_values(top, response).merge(base.rename("base"), on=keys)
+    gaps = points_scale(top, response) * (pairs["value"] - pairs["base"])
+    sources = [clusters(top)[np.asarray(pairs["item"])].to_numpy()]
+    sources += [numbered(pairs, [name]) for name in setting_columns(top, "") if pairs[name].nunique() > 1]
+    sums = [(gaps - gaps.mean()).groupby(source).sum() for source in sources]
+    parts, levels = np.array([(len(each) * each.var() / len(gaps) ** 2, len(each)) for each in sums]).T
+    error = root(parts.sum()) or np.nan
+    half = error * stdtrit(error**4 / (parts**2 / (levels - 1)).sum(), 1 - TAIL)  # Satterthwaite's degrees of freedom
+    sizes = pairs["item"].nunique(), numbered(pairs, keys[1:]).max() + 1
+    return gaps.mean(), gaps.mean() - half, gaps.mean() + half, error, *sizes
 
 
 def expected_change(cells: pd.DataFrame, response: str = "score") -> tuple[float, float, float]:
@@ -153,7 +158,7 @@ def _matched(top: pd.DataFrame, bottom: pd.DataFrame) -> tuple[pd.DataFrame, pd.
     return both[shared & side], both[shared & ~side]
 
 
-def _item_ratio(top: pd.DataFrame, bottom: pd.DataFrame, over: str) -> dict[str, Ratio]:
+def item_ratio(top: pd.DataFrame, bottom: pd.DataFrame, over: str) -> dict[str, Ratio]:
     """The ratio of single items' standard deviations, with a jackknife over items and over dates on its logarithm."""
     arms = _matched(*(arm[np.isfinite(arm[LOG_ODDS])] for arm in (top, bottom)))
     if min(arm["date"].nunique() for arm in arms) < 3 or arms[0]["item"].nunique() < 2:
@@ -191,9 +196,3 @@ def _p(found: Ratio, df: int) -> float:
 
 def _with_values(cells: pd.DataFrame, response: str) -> pd.DataFrame:
     return cells.assign(value=response_values(cells, response, setting_columns(cells, "")))
-
-
-def _variance_of_mean(values: pd.Series, groups: np.ndarray) -> tuple[float, int]:
-    """From the groups' sums, with its degrees of freedom."""
-    sums = (values - values.mean()).groupby(groups).sum()
-    return len(sums) * sums.var() / len(values) ** 2, len(sums) - 1

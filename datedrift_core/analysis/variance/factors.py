@@ -30,8 +30,8 @@ _GROUPS = 10
 def factor_table(cells: pd.DataFrame, responses: Collection[str] = ("score", "bleu")) -> pd.DataFrame:
     """A row for each block, response and factor: its `Headline`, and then these.
 
-    `share` is the factor's part of the sum of the variances of all factors that have the same items. `cv` is `sd` in per
-    cent of the `mean` score, and `item_error` the score's standard error from the choice of items.
+    `share` is the factor's part of the sum of the variances of all factors that have the same items. `cv` is `sd` in
+    per cent of the `mean` score, and `item_error` the score's standard error from the choice of items.
     """
     frames = [
         _block_rows(block.having(response), response)

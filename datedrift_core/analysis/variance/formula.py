@@ -17,7 +17,7 @@ from datedrift_core.analysis.phrases import count, listing
 from datedrift_core.analysis.result import Result
 from datedrift_core.analysis.screening import on_whole_days
 from datedrift_core.analysis.selection import SERIES, comparable, numbered, varied
-from datedrift_core.analysis.variance.blocks import orders_per_item, sample
+from datedrift_core.analysis.variance.blocks import orders_per_item
 from datedrift_core.analysis.variance.charts import terms_chart
 from datedrift_core.columns import factors_of
 from datedrift_core.errors import InputError, suggest
@@ -25,7 +25,7 @@ from datedrift_core.errors import InputError, suggest
 _RANDOM = re.compile(r"\(([^()|]*)\|([^()]*)\)")
 _EXAMPLE = '"score ~ C(shots) + (1|item) + (1|item:date)"'
 _PROBABILITIES = re.compile(r"log_odds|confidence|margin|letter_mass|logprob_.")
-_MIXEDLM_LEVELS, _MIXEDLM_ROWS = 3, 400
+_MIXEDLM_ITEMS, _MIXEDLM_LEVELS, _MIXEDLM_ROWS = 8, 3, 1500
 
 
 class MixedModel(Result):
@@ -36,7 +36,7 @@ class MixedModel(Result):
     refused      each term that could not be fitted, with the reason
     method       how it was fitted
     cells        what was fitted. Placebo and no-date cells count only if the formula names `placebo` or `date_via`
-    mixedlm      statsmodels' fit of the same model to a few hundred of those cells; try `.summary()`
+    mixedlm      statsmodels' fit of the same model to eight of those items; try `.summary()`
     cross_check  its variances beside datedrift's for the same cells
     """
 
@@ -62,8 +62,7 @@ class MixedModel(Result):
         if cells["task"].nunique() > 1:  # two tasks may use the same ids
             cells = cells.assign(item=numbered(cells, ["task", "item"]))
         cells = cells.dropna(subset=[name for name in named if name == self._response or cells[name].notna().any()])
-        categories = cells.select_dtypes("category")
-        return cells.assign(**{name: column.cat.remove_unused_categories() for name, column in categories.items()})
+        return _without_unused_levels(cells)
 
     @cached_property
     def _fit(self) -> Decomposition:
@@ -108,10 +107,9 @@ class MixedModel(Result):
         others = [name for name in (*SERIES, "date") if cells[name].nunique() > 1] + varied(cells)
         if others := [name for name in others if name not in (*self._named, "device")]:
             notes.append(f"The formula does not name {listing(others)}, so what these do is charged to its terms.")
-        if len(self.fixed) > 1 and (bare := set(self._named[1:]) - set(chain(*self._random))):
-            notes.append(
-                f"Standard errors take the effect of {min(bare)} as the same for every item. If it is not, they are too small: add `(1|item:{min(bare)})`."
-            )
+        by_item = {name for term in self._random if "item" in term for name in term}
+        for name in sorted(set(varied(cells)) & set(re.findall(r"\w+", self._fixed)) - by_item):
+            notes.append(f"If items differ in the effect of {name}, its error is too small: add `(1|item:{name})`.")
         return notes if len(self.table) else []
 
     @property
@@ -128,9 +126,10 @@ class MixedModel(Result):
         from statsmodels.regression.mixed_linear_model import MixedLM
 
         cells = self.cells
-        for name in sorted(set(chain(*self._random)) - {"item"}):
-            cells = cells[cells[name].isin(cells[name].value_counts().index[:_MIXEDLM_LEVELS])]
-        cells = sample(cells, _MIXEDLM_ROWS)
+        for name in dict.fromkeys([*sorted(set(chain(*self._random)) - {"item"}), "item"]):
+            fullest = cells[name].value_counts().index[: _MIXEDLM_ITEMS if name == "item" else _MIXEDLM_LEVELS]
+            cells = cells[cells[name].isin(fullest)]
+        cells = _without_unused_levels(cells.sample(min(len(cells), _MIXEDLM_ROWS), random_state=0))
         ours, unfitted = self._fit_to(cells), (None, pd.DataFrame(columns=["term", "mixedlm", "datedrift"]))
         terms = [term for term in self._random if ":".join(term) in ours.components]
         if not terms or not ours.components.get(RESIDUAL) or ours.fixed is None:
@@ -143,7 +142,7 @@ class MixedModel(Result):
             layout = MixedLM.from_formula("g0 ~ 1", data, groups=np.zeros(len(data)), re_formula="0", vc_formula=random)
             response, design = cells[self._response].astype(float), self._design(cells)[0]
             try:
-                # Its gradient methods stop far from the optimum when a variance is near zero, and may call that success.
+                # Its gradient methods stop far from the optimum when a variance is near zero, and call that success.
                 result = MixedLM(response, design, layout.groups, exog_vc=layout.exog_vc).fit(
                     method="powell", ftol=1e-6
                 )
@@ -186,6 +185,11 @@ class MixedModel(Result):
             else:
                 idle[name] = f"{name} is constant, or follows from the fixed terms before it, so it has no estimate."
         return design[kept], idle
+
+
+def _without_unused_levels(cells: pd.DataFrame) -> pd.DataFrame:
+    categories = cells.select_dtypes("category")
+    return cells.assign(**{name: column.cat.remove_unused_categories() for name, column in categories.items()})
 
 
 def _parse(formula: str, cells: pd.DataFrame) -> tuple[str, str, list[tuple[str, ...]], list[str]]:

@@ -38,8 +38,8 @@ def variance(run: "Run | pd.DataFrame", formula: str) -> MixedModel: ...
 def variance(run: "Run | pd.DataFrame", formula: str | None = None) -> Result:
     """Compare the date with wording, option order, examples and every other factor that a run varies.
 
-    With a `formula`, such as "score ~ C(shots) + (1|item) + (1|date) + (1|item:date)", fit that mixed model to the whole
-    run instead. `run` may also be a part of `run.cells`. `help()` on the result lists what it holds.
+    With a `formula`, such as "score ~ C(shots) + (1|item) + (1|date) + (1|item:date)", fit that mixed model to the
+    whole run instead. `run` may also be a part of `run.cells`. `help()` on the result lists what it holds.
     """
     cells = run if isinstance(run, pd.DataFrame) else run.cells
     return Variance(cells) if formula is None else MixedModel(cells, formula)
@@ -162,9 +162,9 @@ class Variance(Result):
         others = listing((f"{factor_name(name)} ({size} levels)" for name, size in sizes.items()), most=len(sizes))
         parts = [
             f"We also varied {others}, and report for each factor the standard deviation of the score when it alone is "
-            "redrawn, averaged over the other factors' settings, for each model, task and number of shots. In a crossed "
-            "design its square is the sum of that factor's terms in a random-effects model of items, factors and their "
-            "interactions. Intervals are 95% χ² intervals, widened by a jackknife over items and levels."
+            "redrawn, averaged over the other factors' settings, for each model, task and number of shots. In a "
+            "crossed design its square is the sum of that factor's terms in a random-effects model of items, factors "
+            "and their interactions. Intervals are 95% χ² intervals, widened by a jackknife for heavy tails."
         ] * bool(others)
         if (rows["method"] == REML).any():
             parts.append("Where items were asked under different settings, the terms were estimated by REML.")

@@ -29,7 +29,7 @@ ENGINES: dict[str, Backend | str] = {
     "torch": Backend("datedrift_core.engines.pytorch.engine", honours=["head_dtype"]),
     "vllm": VLLM,
 }
-_OPTIONAL = {"tensor_parallel": [1], "batch_invariant": [False, "auto"], "engine_options": [{}], "head_dtype": [None]}
+_UNSET = {"tensor_parallel": (1,), "batch_invariant": (False, "auto"), "engine_options": ({},), "head_dtype": (None,)}
 
 
 def resolve_engine(name: str, device: str = "auto") -> str:
@@ -53,7 +53,7 @@ def resolve_settings(settings: Settings, config: Callable[[], Any], keep_noise: 
     """
     settings = replace(settings, engine=resolve_engine(settings.engine, settings.device))
     backend = _backend(settings.engine)
-    for name, unset in _OPTIONAL.items():
+    for name, unset in _UNSET.items():
         if name not in backend.honours and getattr(settings, name) not in unset:
             raise InputError(
                 f"{settings.label}: this model would run on {settings.engine}, which cannot honour `{name}`. Remove "

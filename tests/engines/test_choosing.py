@@ -7,9 +7,18 @@ import torch
 from transformers import AutoConfig
 
 from datedrift_core import InputError, load_study
-from datedrift_core.engines import ENGINES, devices, load_engine, resolve_device, resolve_dtype, resolve_engine, settle
+from datedrift_core.engines import (
+    ENGINES,
+    Settings,
+    devices,
+    load_engine,
+    resolve_device,
+    resolve_dtype,
+    resolve_engine,
+    resolve_settings,
+)
 from datedrift_core.engines.vllm.engine import _environment, explain
-from datedrift_core.study.schema import Model
+from datedrift_core.released import engines as released
 from datedrift_core.sweep.describe import signature
 from datedrift_core.sweep.plan import Plan
 
@@ -70,8 +79,11 @@ def test_batch_invariance_is_on_where_it_can_be_and_hides_nothing(
 ):
     config = AutoConfig.for_model(architecture)
     machine(vllm, capability)
-    settled = settle(Model(id="a/b", engine="vllm"), load_study({**study, "factors": factors}), lambda: config)
-    assert settled.batch_invariant is invariant
+    study = load_study({**study, "models": [{"id": study["models"][0], "engine": "vllm"}], "factors": factors})
+    checkpoint = Plan(study).models[0].checkpoint
+    checkpoint.config = config
+    assert checkpoint.engine_arguments("bfloat16")["batch_invariant"] is invariant
+    assert released.settle(study.models[0], study, lambda: config).batch_invariant is invariant
 
 
 def test_what_can_change_a_result_is_in_the_keys_and_the_signature(machine, study):
@@ -92,10 +104,10 @@ def test_what_can_change_a_result_is_in_the_keys_and_the_signature(machine, stud
 
 
 def test_decimals_that_a_study_file_keeps_as_text_become_numbers():
-    spec = Model(
-        id="a/b", engine="vllm", batch_invariant=False, engine_options={"a": "0.95", "b": {"c": ["1.5", "v1"]}}
+    spec = Settings(
+        "a/b", "a/b", "vllm", batch_invariant=False, engine_options={"a": "0.95", "b": {"c": ["1.5", "v1"]}}
     )
-    assert settle(spec, None, dict).engine_options == {"a": 0.95, "b": {"c": [1.5, "v1"]}}
+    assert resolve_settings(spec, dict).engine_options == {"a": 0.95, "b": {"c": [1.5, "v1"]}}
 
 
 @pytest.mark.parametrize(
@@ -116,7 +128,7 @@ def test_what_an_engine_cannot_honour_is_refused(machine, settings, said):
         load_engine(settings.get("engine", "auto"), "a/b", **others)
     if others:
         with pytest.raises(InputError, match=said):
-            settle(Model(id="a/b", **settings), None, dict)
+            resolve_settings(Settings("a/b", "a/b", **settings), dict)
 
 
 def test_a_new_engine_is_one_file(tmp_path, monkeypatch):

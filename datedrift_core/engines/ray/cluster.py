@@ -102,10 +102,6 @@ def placement(spec: Settings, workers: int | None, cluster: Sequence[Resources])
     return replicas, {"num_cpus": math.floor(share) or math.floor(share * 1000) / 1000}
 
 
-def settle(spec: Any) -> Any:
-    return spec if spec.url else spec.model_copy(update=decided_by_worker(Settings.of(spec)))
-
-
 def decided_by_worker(spec: Settings) -> dict[str, Any]:
     """The values that "auto" has on a worker: cell keys hold engine and precision, and the driver may lack a GPU."""
     _, reserved = placement(spec, None, nodes())

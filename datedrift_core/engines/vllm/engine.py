@@ -32,7 +32,7 @@ _FAULTS = {
         "a kernel needs CUDA's compiler. Install the CUDA toolkit, or run `vllm download-kernels`, or set "
         "`attention_backend: TRITON_ATTN` in `engine_options`."
     ),
-    "find C compiler|Python.h": "Triton needs a C compiler and Python's headers. Install gcc, or name one in $CC.",
+    r"find C compiler|Python\.h": "Triton needs a C compiler and Python's headers. Install gcc, or name one in $CC.",
     "Free memory on device": (
         "other programs hold the GPU's memory. End them, or lower `gpu_memory_utilization` in `engine_options`."
     ),
@@ -178,7 +178,7 @@ def _environment(model: str, device: str, tensor_parallel: int, invariant: bool)
         raise InputError(f'{model}: this vLLM is built for a {build.upper()}, not for "{device}". Remove `device`.')
     environment = {
         "VLLM_NO_USAGE_STATS": "1",
-        "VLLM_USE_FLASHINFER_SAMPLER": "0",  # it is compiled at each first start, which needs nvcc
+        "VLLM_USE_FLASHINFER_SAMPLER": "0",  # it is compiled on first use, which needs nvcc
         # A model's processes are all on this machine, and need not be reachable from others.
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",

@@ -157,7 +157,3 @@ def among(rows: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
 def rows_where(cells: pd.DataFrame, keep: Any) -> pd.DataFrame:
     """`cells[keep]`, without the copy of millions of rows where all are kept."""
     return cells if keep.all() else cast(pd.DataFrame, cells[keep])
-
-
-def without_calendar(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells[cells["task"] != CALENDAR_TASK]

@@ -26,7 +26,7 @@ def test_the_shift_test_keeps_its_size_and_sees_more_than_scores(model):
         return HEADLINE["rejections"](model, np.random.default_rng(0), 300, 8, 60, *effects, **how)
 
     assert rejects(3, 5, 0) <= 0.15
-    assert rejects(1, 1, 0.02, on_scores=True) < 0.5 < 0.8 < rejects(1, 1, 0.02)
+    assert rejects(1, 1, 0.01, on_scores=True) < 0.5 < 0.8 < rejects(1, 1, 0.01)
 
 
 @pytest.mark.parametrize(("scenario", "items", "sets"), [("date_alone", 1172, 8), ("crossed", 300, 6)])

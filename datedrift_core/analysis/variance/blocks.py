@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.analysis import selection
-from datedrift_core.analysis.phrases import factor_name as factor_name
 from datedrift_core.analysis.scores import score_responses
 from datedrift_core.analysis.screening import on_whole_days
 from datedrift_core.analysis.selection import at_reference, nuisance_factors, rows_where, varied

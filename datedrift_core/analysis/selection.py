@@ -151,7 +151,8 @@ def split(cells: pd.DataFrame, keys: Sequence[str]) -> Iterable[tuple[Any, pd.Da
 
 def among(rows: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
     """For each row, whether `others` has its model and task."""
-    return pd.MultiIndex.from_frame(rows[SERIES]).isin(list(others[SERIES].itertuples(index=False, name=None)))
+    wanted = list(others[SERIES].itertuples(index=False, name=None))
+    return np.asarray(pd.MultiIndex.from_frame(rows[SERIES]).isin(wanted))
 
 
 def rows_where(cells: pd.DataFrame, keep: Any) -> pd.DataFrame:

@@ -203,7 +203,7 @@ def excluded(table: DataFrame) -> str:
 
 
 def ratios(table: DataFrame, control: str) -> list[str]:
-    return [result.control_finding(*result.corrected(table), control)]
+    return [result.control_finding(result.corrected(table)[0], control)]
 
 
 def shots_effect(table: DataFrame) -> list[str]:

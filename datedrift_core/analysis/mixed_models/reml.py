@@ -88,7 +88,7 @@ def fixed_effects(
     """Generalised least squares by Henderson's equations: an estimate and a standard error for each column."""
     error, count = max(variances[-1], 1e-9 * variances.sum()), design.shape[1]
     # With the finest terms first, elimination fills in little.
-    random = sorted(np.flatnonzero(variances[:-1] > 0), key=lambda place: -layout.groups(terms[place]))
+    random = sorted(np.flatnonzero(variances[:-1] > 0).tolist(), key=lambda place: -layout.groups(terms[place]))
     rows, ones = np.arange(layout.rows), np.ones(layout.rows)
     groups = [sparse.csc_array((ones, (rows, layout.codes(terms[at])))) for at in random]
     matrix = sparse.hstack([*groups, sparse.csc_array(design)])

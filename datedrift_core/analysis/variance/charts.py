@@ -82,7 +82,7 @@ def terms_chart(terms: pd.DataFrame, response: str) -> alt.TopLevelMixin | None:
     title = theme.title(f"How far each term moves one cell's {response}", "Lines: 95% intervals.")
     base = alt.Chart(rows, title=title, width=theme.WIDTH - 130).encode(alt.Y("term:N", title=None, sort=None))
     bars = base.mark_bar().encode(alt.X("sd:Q", title="Standard deviation"), tooltip=["term", "sd", "low", "high"])
-    return bars + base.mark_rule(color=theme.INK).encode(x="low:Q", x2="high:Q")
+    return alt.LayerChart(layer=[bars, base.mark_rule(color=theme.INK).encode(x="low:Q", x2="high:Q")])
 
 
 def _labelled(rows: pd.DataFrame, suffix: Any = "") -> pd.DataFrame:

@@ -89,7 +89,7 @@ def paired_change(top: pd.DataFrame, bottom: pd.DataFrame, response: str) -> tup
     parts, levels = np.array([(len(each) * each.var() / len(gaps) ** 2, len(each)) for each in sums]).T
     error = root(parts.sum()) or np.nan
     half = error * stdtrit(error**4 / (parts**2 / (levels - 1)).sum(), 1 - TAIL)  # Satterthwaite's degrees of freedom
-    sizes = pairs["item"].nunique(), numbered(pairs, keys[1:]).max() + 1
+    sizes = pairs["item"].nunique(), int(numbered(pairs, keys[1:]).max()) + 1
     return gaps.mean(), gaps.mean() - half, gaps.mean() + half, error, *sizes
 
 

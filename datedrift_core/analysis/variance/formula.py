@@ -9,7 +9,7 @@ from typing import Any
 import altair as alt
 import numpy as np
 import pandas as pd
-import patsy
+import patsy  # type: ignore[import-untyped, unused-ignore]
 
 from datedrift_core.analysis.mixed_models.layout import RESIDUAL
 from datedrift_core.analysis.mixed_models.table import Decomposition, fit_terms, numbers

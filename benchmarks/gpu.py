@@ -104,8 +104,8 @@ def on_gpu_path(model):
     return engine
 
 
-def score(engine, asked):
-    found = dict(engine.score([ScoreRequest(prompt, LETTERS[: 4 if len(asked) > 16 else None]) for prompt in asked]))
+def score(engine, asked, letters=LETTERS):
+    found = dict(engine.score([ScoreRequest(prompt, letters) for prompt in asked]))
     return torch.tensor([found[number] for number in range(len(asked))])
 
 
@@ -205,7 +205,7 @@ def workloads(config, tiny):
 
 
 def running(engine, steps):
-    return lambda asked: generate(engine, asked, steps) if steps else score(engine, asked)
+    return lambda asked: generate(engine, asked, steps) if steps else score(engine, asked, LETTERS[:4])
 
 
 def speed(name, args):

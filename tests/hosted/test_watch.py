@@ -121,3 +121,8 @@ def test_a_week_ends_in_a_report_that_holds_no_key(cli, write_study, server, clo
     assert "more than the noise within a day" in out
     assert "770 cells done, 0 failed, 0 left" in cli("status", folder)[1]
     assert not [path for path in folder.rglob("*") if path.is_file() and b"sk-test-01" in path.read_bytes()]
+
+
+def test_a_watched_run_is_graded_again(server, write_study, clock, cli, tmp_path):
+    assert cli("watch", write_study(), "--out", tmp_path / "run")[0] == 0
+    assert cli("regrade", tmp_path / "run")[:2] == (0, "Graded 24 stored answers again; 0 scores changed.\n")

@@ -6,6 +6,7 @@ import pytest
 import yaml
 from quizzes import write_rows
 from tiny_models import CHATML, tiny_model, tiny_tokenizer
+from tokenizers.processors import TemplateProcessing
 
 import datedrift_core as dd
 
@@ -62,8 +63,16 @@ def model():
     return tiny_model()
 
 
+def tokenizer_with_bos(template):
+    """It adds a BOS that its template does not write, which the harness keeps."""
+    tokenizer = tiny_tokenizer(template)
+    tokenizer.add_special_tokens({"bos_token": "<|endoftext|>"})
+    tokenizer.backend_tokenizer.post_processor = TemplateProcessing("<|endoftext|> $A", None, [("<|endoftext|>", 0)])
+    return tokenizer
+
+
 def sweep(model, tasks, out, template=DATED, **keys):
-    models = [dd.Model("tiny", model, tiny_tokenizer(template))]
+    models = [dd.Model("tiny", model, tokenizer_with_bos(template))]
     return dd.run_sweep({"models": models, "tasks": tasks, "dates": [DAY], **keys}, out)
 
 
@@ -71,7 +80,7 @@ def by_harness(model, path, template, **settings):
     from lm_eval.models.huggingface import HFLM
     from lm_eval.tasks import TaskManager
 
-    asked = HFLM(model, tokenizer=tiny_tokenizer(template.replace("{{ strftime_now('%Y-%m-%d') }}", DAY)))
+    asked = HFLM(model, tokenizer=tokenizer_with_bos(template.replace("{{ strftime_now('%Y-%m-%d') }}", DAY)))
     manager = TaskManager(include_defaults=False)
     how = {"apply_chat_template": True, "fewshot_as_multiturn": True, "bootstrap_iters": 0, **settings}
     return lm_eval.simple_evaluate(asked, tasks=[str(path)], task_manager=manager, **how)["samples"][path.stem]
@@ -123,7 +132,7 @@ def test_a_harness_task_is_screened_and_resumed(model, folder, tmp_path, monkeyp
     assert sweep(model, tasks, tmp_path, dates=dates).finished
 
 
-def test_a_function_is_asked_only_the_tasks_that_it_can_answer(folder, tmp_path, cli):
+def test_a_function_is_asked_only_the_tasks_that_it_can_answer(folder, tmp_path):
     bot = dd.Model("bot", reply=lambda messages: "I\nam")
     run = dd.run_sweep({"models": [bot], "tasks": [f"lm_eval:{folder / 'mixed.yaml'}"], "dates": [DAY]}, tmp_path)
     assert (run.finished, set(run.cells["task"]), set(run.cells["score"])) == (True, {"written"}, {ord("I")})

@@ -1,5 +1,6 @@
 """Tables as HTML, and the way that their values read. Whatever they hold stays text."""
 
+from collections.abc import Sequence
 from html import escape
 
 import numpy as np
@@ -9,36 +10,37 @@ from datedrift_core.analysis.phrases import short_names
 
 #: Enough for a year of daily scores of several models.
 SHOWN_ROWS = 1500
-_SHOWN_CHARACTERS = 2000
+_SHOWN_CHARACTERS, _LONG = 2000, 80
 
 
 def table_html(frame: pd.DataFrame) -> str:
-    """The first rows, with a note if there are more. A last column named `signature` gets a line under each row."""
-    signed = list(frame.columns[-1:]) == ["signature"] and frame.shape[1] > 1
-    rows = frame.iloc[:SHOWN_ROWS, : -1 if signed else None]
-    if list(rows.columns).count("model") == 1:
-        short = short_names(rows["model"].dropna())
-        rows = rows.assign(model=[short.get(str(model), model) for model in rows["model"]])
-    texts = as_text(rows)
-    styles = [
-        "number" if is_number(column) else "long" if texts[place].str.contains(r"(?s).{15}\s.{15}").any() else "short"
-        for place, (_, column) in enumerate(rows.items())
-    ]
+    """The first rows, with a note if there are more. A long text, such as a question, goes under its row."""
+    rows = frame.head(SHOWN_ROWS)
+    texts, names = as_text(rows), headings(rows)
+    if models := [place for place, name in enumerate(names) if name in ("model", "rival")]:
+        texts[models] = texts[models].replace(short_names(texts[models].to_numpy().ravel()))
+    filled = [place for place in texts if (texts[place] != "").any()]
+    long = [place for place in filled if names[place] == "signature" or texts[place].str.len().max() > _LONG]
+    below = long if len(long) < len(filled) and len(filled) > 3 else []
+    styles = {
+        place: "number" if is_number(rows.iloc[:, place]) else "long" if place in long else "short"
+        for place in filled
+        if place not in below
+    }
 
-    def row(tag: str, values: list[str]) -> str:
-        cells = (f'<{tag} class="{style}">{_html(text)}</{tag}>' for style, text in zip(styles, values, strict=True))
+    def row(tag: str, values: Sequence[str]) -> str:
+        cells = (f'<{tag} class="{style}">{_html(values[place])}</{tag}>' for place, style in styles.items())
         return f"<tr>{''.join(cells)}</tr>"
 
-    body = [row("td", values) for values in texts.to_numpy().tolist()]
-    if signed:
-        lines = (
-            f'<tr class="signature"><td colspan="{len(styles)}">{_html(line)}</td></tr>'
-            for line in _column_text(frame.iloc[:SHOWN_ROWS, -1])
-        )
-        body = [above + line for above, line in zip(body, lines, strict=True)]
+    body = []
+    for values in texts.to_numpy():
+        body.append(row("td", values))
+        for place in (place for place in below if values[place] not in ("", "–")):
+            text = f"<div><b>{_html(names[place])}:</b> <span>{_html(values[place])}</span></div>"
+            body.append(f'<tr class="below"><td colspan="{len(styles)}">{text}</td></tr>')
     total = frame.attrs.get("rows", len(frame))
     more = f"<p>The first {len(rows):,} of {total:,} rows.</p>" if total > len(rows) else ""
-    return f"<table><thead>{row('th', headings(rows))}</thead><tbody>{''.join(body)}</tbody></table>{more}"
+    return f"<table><thead>{row('th', names)}</thead><tbody>{''.join(body)}</tbody></table>{more}"
 
 
 def _html(text: str) -> str:
@@ -68,7 +70,7 @@ def _column_text(column: pd.Series) -> list[str]:
         if isinstance(value, bool | np.bool_):
             return "yes" if value else "no"
         if isinstance(value, float):
-            return f"{value:.2g}" if 1e-12 < abs(value) < 10**-decimals else f"{value:z,.{decimals}f}"
+            return f"{value:.2g}" if 1e-9 < abs(value) < 10**-decimals else f"{value:z,.{decimals}f}"
         return "; ".join(map(str, value)) if isinstance(value, list) else str(value)
 
     return [spell(value) for value in column]

@@ -72,7 +72,10 @@ def read_page(name: str, notebook: Mapping[str, Any], failure: str = "") -> Page
             if page.blocks and page.blocks[-1].kind == "code":
                 source = f"{page.blocks.pop().content}\n\n{source}"
             page.blocks.append(Block("code", source))
-            for block in filter(None, map(_block, cell["outputs"])):
+            shown = list(filter(None, map(_block, cell["outputs"])))
+            if cell["outputs"] and not shown:
+                shown = [Block("html", '<p class="about">This run has nothing to show here.</p>')]
+            for block in shown:
                 if block.files:
                     block.label = _label(block.label) or [page.label, *page.sections.values()][-1]
                     block.stem = f"{name}/{unique_name(block.label, tables if block.kind == 'table' else figures)}"

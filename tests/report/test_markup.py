@@ -62,3 +62,10 @@ def test_latex_compiles_within_the_margins_and_loses_no_number(tmp_path):
     assert re.findall(r"^(?:!|Overfull).*", log, re.MULTILINE) == []
     assert done.returncode == 0
     assert all(f"1,{n:03}.25" in body for n in range(30))
+
+
+def test_long_texts_go_under_their_row_and_models_lose_their_owner():
+    row = {"model": "lab/small", "rival": "lab/large", "setting": "", "question": MARKUP, "score": 1.5}
+    table = table_html(pd.DataFrame([row]))
+    assert cells_of(pd.DataFrame([row])) == ["small", "large", "1.50"]
+    assert f"<b>question:</b> <span>{html.escape(MARKUP)}</span>" in table

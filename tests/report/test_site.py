@@ -211,7 +211,7 @@ def test_plain_outputs_reach_the_site_with_downloads(site, browser):
     assert page.locator(".finding").all_inner_texts() == ["The gap is 7.", "A bare text."]
     assert "OLS Regression Results" in page.inner_text("figure pre")
     assert page.eval_on_selector("figure > img", "picture => picture.naturalWidth") == 9
-    assert f"=1+1 {MARKUP}" in page.locator("td").all_text_contents()
+    assert f"=1+1 {MARKUP}" in page.locator("td, .below span").all_text_contents()
 
 
 def test_no_file_holds_a_gated_text_a_filtered_task_or_a_local_path(site):

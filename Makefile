@@ -31,10 +31,12 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 # The slow tests, those of vLLM where it is installed, then templates and engines on the oldest and the newest transformers.
-# The newest needs a later `kernels` than conda-forge installs.
+# Inspect pins packages that others need newer, so it lies apart. The newest transformers needs a later `kernels` than conda-forge installs.
 test-all: test $(if $(CONDA),.venv/llama/bin/llama-server)
 	PATH="$$PATH:$(VENV)/llama/bin" $(BIN)/pytest -m slow
 	$(if $(VLLM_PYTHON),$(VLLM_PYTHON) -m pytest -m slow tests/engines/test_vllm.py)
+	$(BIN)/python -m pip install --quiet --upgrade --target .venv/inspect inspect-ai
+	PYTHONPATH="$(VENV)/inspect" $(BIN)/pytest -m slow tests/store/importers/test_inspect_log.py
 	set -e; for packages in 'transformers==5.16.0' 'transformers<6 kernels'; do \
 	  rm -rf .venv/other-transformers; \
 	  $(BIN)/python -m pip install --quiet --target .venv/other-transformers $$packages; \
@@ -43,9 +45,10 @@ test-all: test $(if $(CONDA),.venv/llama/bin/llama-server)
 
 bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/speed.py --data-dir $(DATA_DIR)
+	$(BIN)/python benchmarks/year.py --data-dir $(DATA_DIR)
 	$(BIN)/python benchmarks/decompose.py
 	$(BIN)/python benchmarks/scale.py --data-dir $(DATA_DIR) --report
-	$(BIN)/python benchmarks/screening.py outputs/example/year outputs/example/mmlu
+	$(BIN)/python benchmarks/screening.py outputs/example/year outputs/example/mmlu outputs/example/starter
 
 $(BIN)/python:
 ifneq ($(CONDA),)

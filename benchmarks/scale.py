@@ -41,6 +41,7 @@ class InstantEngine:
         logits = ITEMS_APART * self.draws(requests, slice(HEAD_TOKENS + 4, HEAD_TOKENS + 64))
         logits += DAYS_APART * self.draws(requests, slice(HEAD_TOKENS))
         logits += self.random.normal(0, NOISE, logits.shape)
+        logits = logits.repeat(len(requests[0].candidates) // 4, axis=1)  # each letter has several spellings
         return enumerate((logits - np.logaddexp.reduce(logits, axis=1, keepdims=True) + np.log(0.9)).tolist())
 
     def close(self):

@@ -71,7 +71,7 @@ def _screen_together(session: Session, arms: list[list[Setting]]) -> None:
     owner = {setting.key: number for number, settings in enumerate(arms) for setting in settings}
     for number, rows in stored.groupby(stored["setting_key"].map(owner)):
         series[number].load(rows)
-    walks = {each: each.walk(session) for each in series}
+    walks = {each: each.walk(session) for each in series if not each.finished}
     while steps := {each: step for each, walk in walks.items() if (step := next(walk, None))}:
         wanted: dict[Setting, Places] = {}
         inclusion: dict[Setting, NDArray[np.float64]] = {}
@@ -106,6 +106,11 @@ class _Series:
         cells, answers = self._cells(rows), _LETTERS.get_indexer(rows["prediction"].astype(object))
         self._stored.answers[cells] = np.where(answers < 0, NO_ANSWER, answers)
         self._stored.margins[cells] = rows["margin"].to_numpy(float)
+
+    @property
+    def finished(self) -> bool:
+        """Whether every cell is stored and no inferred one is in doubt. That holds whichever release screened them."""
+        return bool((self._inferred | self._stored.known).all() and not self._inferred[self._stored.unsteady()].any())
 
     def walk(self, session: Session) -> Iterator[Step]:
         """The steps that need the model, cut down to the cells that are not stored. `record` each before going on."""

@@ -76,6 +76,16 @@ def test_a_resumed_sweep_ends_as_an_unbroken_one_and_computes_nothing_twice(stud
     assert sorted((tmp_path / "run" / "parts").iterdir()) == parts
 
 
+def test_a_finished_run_computes_nothing_when_screening_would_now_choose_otherwise(
+    study, tmp_path, engine, monkeypatch
+):
+    run_sweep(study, tmp_path / "run")
+    needed = engine.scored
+    monkeypatch.setattr("datedrift_core.sweep.screening.FAR_AUDIT", 0.9)
+    assert run_sweep(study, tmp_path / "run").finished
+    assert engine.scored == needed
+
+
 def test_a_study_grows_from_a_full_sweep_and_reuses_every_cell(study, tmp_path, engine):
     few = {**study, "dates": ["2024-01-02", "2024-01-09", "2024-01-17"]}
     run = run_sweep(few, tmp_path / "run")

@@ -116,13 +116,17 @@ def rejections(model, rng, items, days, sets, *effects, on_scores=False):
 
 
 def power(model, rng, days, sets):
-    """At 1,172 items, for the shift that the test on scores finds one time in five, which bisection gives."""
-    low, high = 1e-4, 1.0
-    for _ in range(8):
+    """At 1,172 items, for the shift that the test on scores finds one time in five, which bisection gives.
+
+    There is no letter bias here. Copies of a few real items favour some letters, so a bias would move their scores
+    together, and the test on scores would reject most of the time with no shift at all.
+    """
+    low, high = 5e-4, 0.05
+    for _ in range(7):
         shift = np.sqrt(low * high)
-        found = rejections(model, rng, 1172, days, sets // 2, 1, 1, shift, on_scores=True)
+        found = rejections(model, rng, 1172, days, sets // 2, 0, 1, shift, on_scores=True)
         low, high = (shift, high) if found < POWER_OF_SCORES else (low, shift)
-    rates = (rejections(model, rng, 1172, days, sets, 1, 1, shift, on_scores=way) for way in (True, False))
+    rates = (rejections(model, rng, 1172, days, sets, 0, 1, shift, on_scores=way) for way in (True, False))
     return dict(zip(("shift", "on scores", "on margins"), (shift, *rates), strict=True))
 
 

@@ -75,9 +75,11 @@ def adjusted_margins(margins: Floats, right: Codes, rivals: Codes) -> Floats:
         basis = orth(np.column_stack([letter[right[usable]] - letter[rival[usable]], means]))
         both = np.column_stack([np.ones(len(means)), margins[usable] - means[:, None]])
         both -= basis @ (basis.T @ both)
-        # Residuals are smaller than the errors behind them, most so where an item has much leverage.
-        weights = both[:, 0] / np.sqrt(np.maximum(1 - (basis**2).sum(axis=1), 1e-9))
-        adjusted[usable] = (weights[:, None] * both[:, 1:]).round(9)
+        parts = both[:, :1] * both[:, 1:]
+        # Residuals are smaller than the errors behind them, and so flipped sums would be too small. Each is scaled up
+        # by its leverage, as in HC3, while each day's real sum stays as it is.
+        added = parts / np.maximum(1 - (basis**2).sum(axis=1, keepdims=True), 1e-3) - parts
+        adjusted[usable] = (parts + added - added.mean(axis=0)).round(9)
     return adjusted
 
 

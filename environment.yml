@@ -17,6 +17,7 @@ dependencies:
   - openai>=2
   - openpyxl
   - statsmodels
+  - patsy
   - altair>=5.5
   - vl-convert-python
   - sacrebleu>=2.6,<2.7

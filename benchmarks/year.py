@@ -3,7 +3,7 @@
     python benchmarks/year.py [--data-dir DIR] [--shots 0 5]
 
 datedrift's time is that of `datedrift sweep`, from its start to its end. The harness would take hours, so it is timed
-on a few days, already loaded, and its year is that time multiplied out. Exits 1 if an answer of those days differs.
+already loaded, on each item once, spread over a few days; its year is 366 times that. Exits 1 if an answer differs.
 """
 
 import argparse
@@ -38,7 +38,7 @@ def arguments():
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--shots", type=int, nargs="+", default=[0, 5])
     parser.add_argument("--items", type=int, default=100)
-    parser.add_argument("--timed-days", type=int, default=2, help="of the harness")
+    parser.add_argument("--timed-days", type=int, default=3, help="over which the harness's items are spread")
     parser.add_argument("--out", type=Path, help="keep the runs in this new folder")
     return parser.parse_args()
 
@@ -72,6 +72,7 @@ def row(args, harness, shots, folder):
     screened = cells[~cells["measured"]].index.unique("date")
     days = [str(day) for day in np.random.default_rng(0).choice(screened, args.timed_days, replace=False)]
     prompts = [json.loads(line) for line in command("prompts", {**study, "dates": days}, folder).splitlines()]
+    prompts = [prompts[number % len(days) * args.items + number] for number in range(args.items)]
     asked = cells.loc[[(prompt["date"], prompt["item"]) for prompt in prompts]]
     letters = [harness.tok_encode(f" {letter}")[0] for letter in ascii_uppercase]
     requests = [
@@ -83,8 +84,8 @@ def row(args, harness, shots, folder):
     size = min(sizes, key=lambda size: timed(harness.score, trial, size)[0])
     theirs, scores = timed(harness.score, requests, size)
     same = sum(ascii_uppercase[np.argmax(each)] == ours for each, ours in zip(scores, asked["prediction"], strict=True))
-    year = theirs / len(days) * len(cells.index.unique("date"))
-    figures = [f"{cells['measured'].mean():.1%}", f"{ours:,.0f}", f"{theirs / len(days):.1f}", f"{year:,.0f}"]
+    year = theirs * len(cells.index.unique("date"))
+    figures = [f"{cells['measured'].mean():.1%}", f"{ours:,.0f}", f"{theirs:.1f}", f"{year:,.0f}"]
     return [str(shots), *figures, f"{year / ours:.0f}×", f"{same} of {len(asked)} answers"], same == len(asked)
 
 

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date as Date
 from datetime import datetime
+from functools import partial
 from itertools import combinations, islice
 
 from datedrift_core.dates import format_date
 from datedrift_core.errors import InputError
+from datedrift_core.moved import lookup
 from datedrift_core.prompts.auditing import HARMONY, examine
 from datedrift_core.prompts.erasing import erase, undated
 from datedrift_core.prompts.limits import limited
@@ -16,6 +18,8 @@ from datedrift_core.prompts.probes import SERVER_VARIABLES, Probe, server_probes
 from datedrift_core.prompts.spelling import constant_pattern, respell
 from datedrift_core.prompts.statements import CLOCKS, shared_start
 from datedrift_core.prompts.template import ChatTemplate
+
+__getattr__ = partial(lookup, __name__)
 
 NO_DATE = "The template prints no date, so there is nothing to pin."
 Goal = tuple[Probe, str]

@@ -16,6 +16,7 @@ from datedrift_core.store.importers.large_export import MARKS, read_large_export
 from datedrift_core.store.importers.log import Choices, Log, shorten
 from datedrift_core.store.importers.prompt_date import dated
 from datedrift_core.store.importers.values import BadValueError, read_column
+from datedrift_core.store.parts import KEYS
 from datedrift_core.store.table import varying, with_defaults
 from datedrift_core.tables import Table, as_text, read_table
 
@@ -33,6 +34,8 @@ _ALIASES = {
 }
 #: Words that other people's tables use for other things. They are read from an export, or when --columns says so.
 _OURS_ONLY = ("status", "measured", "kind", "channel", "date_via", "metadata", "reasoning")
+#: Columns that importing, storing or loading a run adds.
+_TAKEN = (*KEYS, LOG_PROBS, "day", "done", "log", "logged_task", "options", "picked")
 
 
 def read_tidy(path: Path, choices: Choices) -> Log:
@@ -113,7 +116,7 @@ def _columns(table: Table, log: Log, ours: bool) -> tuple[dict[str, str], list[s
     for column in dict.fromkeys(factors):
         # A factor's name must serve in a formula, and be free.
         name = re.sub(r"\W+", "_", column).strip("_")
-        while not name.isidentifier() or name in (*_PARTS, *columns, LOG_PROBS, "day", "log", "options"):
+        while not name.isidentifier() or name in (*_PARTS, *columns, *_TAKEN):
             name = f"own_{name}"
         columns[name] = column
         own.append(name)

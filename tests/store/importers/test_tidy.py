@@ -78,6 +78,12 @@ def test_factors_stay_apart_and_scores_keep_their_scale(imported):
     assert any("run from 2 to 5" in note for note in run.notes)
 
 
+@pytest.mark.parametrize("name", ["done", "setting_key"])
+def test_a_factor_may_have_the_name_of_a_working_column(imported, name):
+    cells = imported(f"item,score,{name}\na,1,x\na,0,y\n", "--factor", name).cells
+    assert cells[[f"own_{name}", "score"]].to_numpy().tolist() == [["x", 1], ["y", 0]]
+
+
 def test_nested_columns_are_named_with_dots(cli, tmp_path):
     rows = {"doc": [{"key": "a", "meta": {"lang": "de"}}, {"key": "b", "meta": {"lang": "fr"}}]}
     pd.DataFrame(rows | {"metric": [{"acc": 1}, {"acc": 0}]}).to_parquet(tmp_path / "details.parquet")

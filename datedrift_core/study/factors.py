@@ -61,6 +61,8 @@ class Factor:
     edit: Callable[[Messages, Any], Messages | None] | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.levels, dict | set | frozenset):
+            raise InputError(f"{self.name}: give the levels as a list, with the reference first.")
         object.__setattr__(self, "levels", as_list(self.levels))
         _distinct(self.labels)
         if self.system is None and not callable(self.edit) and not isinstance(self, BuiltIn):

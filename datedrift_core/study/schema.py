@@ -154,7 +154,10 @@ class Task(Section):
         if not isinstance(value, own_task.Task):
             return value
         source = value.items if isinstance(value.items, str) else own_task.IN_MEMORY + value.name
-        return {**value.keys, "python": value, "source": source, "name": value.name}
+        if source.startswith(HARNESS) and (value.prompt or value.score):
+            raise ValueError("the harness asks and scores its own tasks. Remove `prompt` and `score`.")
+        python = None if source.startswith(HARNESS) else value
+        return {**value.keys, "python": python, "source": source, "name": value.name}
 
     @field_validator("source", "shots_from")
     @classmethod

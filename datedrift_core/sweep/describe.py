@@ -5,6 +5,7 @@ import os
 import platform
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from importlib import metadata
 from pathlib import Path
@@ -18,6 +19,7 @@ from datedrift_core.keys import digest
 from datedrift_core.store.files import whole_file
 from datedrift_core.store.manifest import ITEM_COLUMNS, MANIFEST, PlanTables, read_manifest, write_manifest
 from datedrift_core.study.design import count_cells
+from datedrift_core.study.factors import Factor
 from datedrift_core.study.items import TaskItems
 from datedrift_core.sweep.cells import Setting
 from datedrift_core.sweep.checkpoint import Checkpoint
@@ -204,6 +206,14 @@ def _notes(plan: Plan) -> list[str]:
             notes.append("The starter questions are model-written and for demonstration: they are no benchmark.")
         if task.spec.scoring != "letter" and any(factors.order or ()):
             notes.append(f"{task.name} is scored by text, which shows no options, so `order` does not apply to it.")
+        elif task.direct.own_scorer and task.items[0].options and (factors.order or factors.reasoning):
+            notes.append(f"{task.name} has a scorer of your own, so `order` and `reasoning` do not apply to it.")
+        notes += [
+            f"The `edit` of {factor.name} gives the same prompts at every level in {task.name}, so it can show no "
+            "effect there. It gets the messages before the date goes in."
+            for factor in plan.edits
+            if len(factor.levels) > 1 and not factor.system and not _edit_shows(plan, task, factor)
+        ]
         if any(factors.order or ()) and (kept := _task(task)["items_that_keep_their_order"]):
             notes.append(
                 f"In {task.name}, {kept:,} of {len(task.items):,} items keep their option order at every level of "
@@ -227,6 +237,15 @@ def _notes(plan: Plan) -> list[str]:
                 "`date_via: template` uses a system line for it."
             )
     return notes
+
+
+def _edit_shows(plan: Plan, task: TaskItems, factor: Factor) -> bool:
+    return any(
+        plan.question(replace(arm, levels={**arm.levels, factor.name: label}), position).key != question.key
+        for arm in {plan.asking(arm): arm for arm in plan.arms if arm.task is task}.values()
+        for position, question in zip(arm.items, plan.questions(arm), strict=True)
+        for label in factor.labels
+    )
 
 
 def plan_tables(plan: Plan) -> PlanTables:

@@ -48,7 +48,7 @@ class Task:
         **keys: Any,
     ) -> None:
         given: Any = items
-        rows = given.to_dict("records") if hasattr(given, "columns") else given
+        rows = given.dropna(how="all").to_dict("records") if hasattr(given, "columns") else given
         self.items: Any = os.fspath(rows) if isinstance(rows, str | os.PathLike) else list(rows)
         if not self.items or not (isinstance(self.items, str) or all(isinstance(row, Mapping) for row in self.items)):
             raise InputError(f"{name}: `items` must be a list of mappings, a DataFrame or a file, and not be empty.")

@@ -3,16 +3,23 @@
 import dis
 import math
 import traceback
-from collections.abc import Callable, Iterator
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import date
+from enum import Enum
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType
+from re import Pattern
+from types import CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 from datedrift_core.errors import InputError
 from datedrift_core.keys import digest
+
+_NAMING = ("_GLOBAL", "_DEREF", "_ATTR")
+_CHANGING_METHODS = {"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"}
 
 
 class UserCodeError(InputError):
@@ -40,45 +47,78 @@ def as_score(value: Any) -> float:
 
 
 def fingerprint(function: Callable[..., Any], identify: Callable[[Any], object] = lambda _: None) -> str:
-    """A hash of its code, and of the texts, numbers and functions of its own module that it refers to.
+    """A hash of its code, and of the plain data, and the functions and objects of its own module, that it refers to.
 
-    Lists, dicts and other objects count by their type and by what `identify` gives: a cache or a log of calls in them
-    would change the hash every time.
+    What that code itself changes, such as a cache or a log of calls, would give a new hash every time. So it counts,
+    as objects of other modules do, by its type and by what `identify` gives.
     """
-    seen: set[object] = set()
+    changed: set[str] = set()
+    _contents(function, lambda _: None, changed)  # one function may fill what another reads
+    return digest(_contents(function, identify, changed))
+
+
+def _contents(function: Callable[..., Any], identify: Callable[[Any], object], changed: set[str]) -> object:
+    """Adds the names of what the code changes to `changed`."""
+    seen: dict[int, object] = {}
+
+    def named(pairs: Iterable[tuple[str, Any]], module: str | None) -> object:
+        return [(name, identify(value) if name in changed else of(value, module)) for name, value in pairs]
+
+    def of_object(value: Any, module: str | None) -> object:
+        own = (each for each in type(value).__mro__ if each.__module__ == module)
+        members = [pair for each in own for pair in vars(each).items() if pair[0] == "__call__" or pair[0][:2] != "__"]
+        return identify(value) or named([*members, *getattr(value, "__dict__", {}).items()], module)
 
     def of(value: Any, module: str | None) -> object:
-        if isinstance(value, str | bytes | int | float | Path | None):
+        if isinstance(value, str | bytes | int | float | Path | date | Enum | Pattern | None):
             return repr(value)
-        if isinstance(value, tuple | frozenset):
-            parts = [str(of(each, module)) for each in value]
-            return parts if isinstance(value, tuple) else sorted(parts)
+        if isinstance(value, tuple):
+            return [of(each, module) for each in value]
         if isinstance(value, CodeType):
             return value.co_code.hex(), value.co_names, of(value.co_consts, module)
+        if id(value) in seen:
+            return "again"
+        seen[id(value)] = value
+        if isinstance(value, set | frozenset):
+            return sorted(str(of(each, module)) for each in value)
+        if isinstance(value, list | dict):
+            return of(tuple(value.items() if isinstance(value, dict) else value), module)
         if isinstance(value, partial):
-            return of((value.func, value.args, *value.keywords.items()), module)
-        if isinstance(value, MethodType) and id(owner := value.__self__) not in seen:
-            seen.add(id(owner))
-            return identify(owner) or of((value.__func__, *getattr(owner, "__dict__", {}).items()), module)
-        if isinstance(value, FunctionType) and module in (None, value.__module__) and value not in seen:
-            seen.add(value)
-            defaults = (value.__defaults__, *(value.__kwdefaults__ or {}).items())
-            return of((value.__code__, defaults, *_read_by(value)), value.__module__)
+            return of((value.func, value.args, value.keywords), module)
+        if isinstance(value, MethodType):
+            return of(value.__func__, module), of_object(value.__self__, module or value.__func__.__module__)
+        if isinstance(value, FunctionType) and module in (None, value.__module__):
+            defaults = (value.__defaults__, value.__kwdefaults__)
+            return of((value.__code__, defaults), value.__module__), named(_read_by(value, changed), value.__module__)
+        if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):
+            return of(wrapped, module)
         if module is None and isinstance(getattr(value, "__call__", None), MethodType):  # noqa: B004
             return of(value.__call__, None)
+        if type(value).__module__ == module or isinstance(value, SimpleNamespace | Namespace):
+            return of_object(value, module)
         return getattr(value, "__qualname__", type(value).__qualname__), identify(value)
 
-    return digest(of(function, None))
+    return of(function, None)
 
 
-def _read_by(function: FunctionType) -> list[tuple[str, Any]]:
-    """The outer variables that it reads and never sets."""
+def _read_by(function: FunctionType, changed: set[str]) -> list[tuple[str, Any]]:
+    """The outer variables that it reads and never sets. Those that it changes in place are added to `changed`."""
     values, codes, steps = dict(function.__globals__), [function.__code__], list[dis.Instruction]()
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not yet assigned
             values[name] = cell.cell_contents
     for code in codes:
         codes += [each for each in code.co_consts if isinstance(each, CodeType)]
-        steps += [step for step in dis.get_instructions(code) if step.opname.endswith(("_GLOBAL", "_DEREF"))]
-    names = {step.argval for step in steps} - {step.argval for step in steps if step.opname.startswith("STORE")}
+        steps += dis.get_instructions(code)
+    # In `log.append(x)`, `cache[key] = x` and `self.calls += 1`, the change starts where the changed thing's name does.
+    placed = [(step, (step.positions.lineno, step.positions.col_offset)) for step in steps if step.positions]
+    starts = {start for step, start in placed if _changes_in_place(step)}
+    changed |= {step.argval for step, start in placed if start in starts and step.opname.endswith(_NAMING)}
+    outer = [step for step in steps if step.opname.endswith(("_GLOBAL", "_DEREF"))]
+    names = {step.argval for step in outer} - {step.argval for step in outer if step.opname.startswith("STORE")}
     return [(name, values[name]) for name in sorted(names & values.keys())]
+
+
+def _changes_in_place(step: dis.Instruction) -> bool:
+    calls = step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in _CHANGING_METHODS
+    return calls or step.opname in ("STORE_SUBSCR", "STORE_ATTR")

@@ -2,7 +2,8 @@
 
 import copy
 import json
-from functools import partial
+from functools import cache, partial
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -147,6 +148,62 @@ def test_a_fingerprint_follows_code_and_constants_but_no_counter():
     assert fingerprint(counted) == before
     functions = [counted, partial(counted, "b"), partial(counted, text="c"), Bot("a"), Bot("b"), len, max]
     assert len(set(map(fingerprint, functions))) == len(functions)
+
+
+def test_a_function_with_other_settings_shares_no_cell(sweep):
+    class Bot:
+        def __init__(self, word):
+            self.words, self.calls, self.log = [word], 0, []
+
+        def ask(self, messages):
+            self.calls += 1
+            self.log.append(messages)
+            return self.words[0]
+
+    def functions(word):
+        settings, space, bot, stored = {"say": [word]}, SimpleNamespace(say=word), Bot(word), {}
+        cached = cache(lambda: word)
+
+        def remembering(messages):
+            stored[str(messages)] = word
+            return word
+
+        plain = [lambda _: settings["say"][0], lambda _: space.say, lambda _: cached(), lambda said: bot.ask(said)]
+        return [*plain, remembering, Bot(word).ask, partial(lambda _, given: given["say"][0], given=settings)]
+
+    task = dd.Task("sums", SUMS[:1])
+    for four, five in zip(functions("4"), functions("5"), strict=True):
+        before = fingerprint(four)
+        four([])
+        assert fingerprint(four) == before != fingerprint(five)
+    assert [set(sweep(task, functions(word)[0]).cells["output"]) for word in "45"] == [{"4"}, {"5"}]
+
+
+def test_a_factor_that_cannot_reach_the_prompt_is_named(sweep):
+    factors = {
+        "idle": dd.Factor("idle", ["a", "b"], edit=lambda messages, level: messages),
+        "tone": dd.Factor("tone", ["a", "b"], edit=lambda messages, level: [{"role": "user", "content": level}]),
+        "order": 2,
+    }
+    notes = " ".join(sweep(dd.Task("quiz", quiz_rows(1), score=lambda *_: 1), factors=factors).notes)
+    assert [text in notes for text in ("`edit` of idle", "`edit` of tone", "`order` and")] == [True, False, True]
+
+
+@pytest.mark.parametrize("levels", [{"a": "x", "b": "y"}, {"a", "b"}])
+def test_levels_that_are_no_list_are_refused(levels):
+    with pytest.raises(dd.InputError, match="as a list"):
+        dd.Factor("zone", levels, system="{level}")
+
+
+def test_a_task_may_name_one_of_the_harness(study):
+    (task,) = dd.load_study(study | {"tasks": [dd.Task("mine", "lm_eval:hellaswag", limit=3)]}).tasks
+    assert (task.name, task.source, task.limit) == ("mine", "lm_eval:hellaswag", 3)
+    with pytest.raises(dd.InputError, match="Remove `prompt` and `score`"):
+        dd.load_study(study | {"tasks": [dd.Task("mine", "lm_eval:hellaswag", prompt=str)]})
+
+
+def test_a_data_frames_blank_row_is_passed_over_as_a_files_is(sweep):
+    assert len(sweep(dd.Task("sums", pd.DataFrame([SUMS[0], {}, SUMS[1]]))).cells) == 4
 
 
 def test_an_edit_changes_the_messages_and_leaves_one_date(study):

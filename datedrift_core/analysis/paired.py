@@ -103,6 +103,22 @@ def line_up(cells: pd.DataFrame, name: str = "", notes: tuple[str, ...] = ()) ->
     return panels
 
 
+def line_up_arms(reference: pd.DataFrame, arm: pd.DataFrame) -> Panel:
+    """Two arms of one model and task, as the models 0 and 1.
+
+    An arm without examples has one `shot_set`, and is set beside each of the other's.
+    """
+    sides, parts = (rows_where(reference, reference["item"].isin(arm["item"].unique())), arm), []
+    for place, (own, other) in enumerate((sides, sides[::-1])):
+        parts.append(own := own.assign(model=place))
+        if len(own) and (own["shots"] == 0).all():
+            sets = other.loc[other["shot_set"] != own["shot_set"].iloc[0], ["item", "date", "shot_set"]]
+            parts.append(own.drop(columns="shot_set").merge(sets.drop_duplicates()))
+    pair = pd.concat(parts, ignore_index=True)
+    pair.attrs = arm.attrs
+    return line_up(pair)[0]
+
+
 def _size(cells: pd.DataFrame, factors: list[str]) -> int:
     """How many combinations of these factors there are."""
     return int(numbered(cells, [name for name in factors if name in cells]).max()) + 1

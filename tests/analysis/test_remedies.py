@@ -126,3 +126,25 @@ def test_a_providers_days_do_not_choose_the_day_to_pin():
     hosted = simulate_cells(["beta", "gamma"], items=10, days=3).assign(channel="provider")
     hosted["date"] = hosted["date"].astype(str).str.replace("2024", "2026")
     assert choose(pd.concat([local, hosted], ignore_index=True))["date"][0] == choose(local)["date"][0]
+
+
+@pytest.mark.parametrize("shots", [[0, 5], [5, 0]])
+def test_the_effect_of_shots_covers_every_set_of_examples(shots):
+    cells = simulate_cells(["alpha"], days=3, shots=shots, shot_set=[0, 1, 2]).query("shots == 5 or shot_set == 0")
+    row, means = compare_options(cells).iloc[-1], 100 * cells.groupby("shots")["score"].mean()
+    assert list(row[["change", "settings"]]) == pytest.approx([means[shots[1]] - means[shots[0]], 9])
+
+
+def test_a_loss_on_a_judges_scale_is_in_that_scales_points():
+    cells = simulate_cells(["alpha"], days=3, date_via=["auto", "none"]).eval("score = 1 + 4 * confidence")
+    low = compare_options(cells)["change_low"].min()
+    choice = choose(cells.assign(channel="template"), tolerance=-2 * low).iloc[0]
+    assert list(choice[["action", "loss"]]) == ["pin", -low]
+
+
+def test_a_channel_on_which_nothing_happened_to_flip_is_not_called_steadier():
+    cells = with_calendar({"auto": 0.95, "user": 0.95}, models=["alpha"])
+    flip = (cells["item"] == "q0") & (cells["date"].cat.codes == 0) & (cells["date_via"] == "auto")
+    cells["score"] = cells["score"].where(cells["task"] == "calendar", 1.0 - flip)
+    assert choose(cells)["channel"].tolist() == ["date in the template"]
+    assert "does not show that it is steadier" in stability(compare_options(cells))[1]

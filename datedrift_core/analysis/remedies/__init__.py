@@ -23,8 +23,9 @@ from datedrift_core.store import Run
 def remedies(run: Run, average_over: int = 5, tolerance: float = 1.0) -> "Remedies":
     """Compare the remedies for the date, and give the fix for each model.
 
-    `table` has a row for each model, task and option, in points: the day-to-day `sd`; its `ratio` to that of the
-    study's own setting; and the `change` in score. Both are on the items, days and settings that the two share.
+    `table` has a row for each model, task and option, in points: the day-to-day `sd`, as `date_effect` gives it;
+    the `ratio` of its spread to that of the study's own setting; and the `change` in score. These two are measured on
+    the `items`, `days` and settings that both share, so a ratio is not the quotient of two forecasts of `sd`.
     The pinned date and the mean of `average_over` dates are derived from the study's days. `options` has every column.
 
     `advice` has each model's `action`: `pin` its date; `remove` it, where that was run on every task and the interval

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from datedrift_core.analysis.patterns.trends import FEWEST_DAYS, daily_series
+from datedrift_core.analysis.patterns.trends import daily_series
 from datedrift_core.analysis.remedies.options import NO_DATE, PROVIDER, TEMPLATE
 from datedrift_core.analysis.selection import rows_where
 
@@ -24,8 +24,8 @@ def recommend(
         if (references == NO_DATE).all():
             continue
         tested, hurt = undated["change_low"].count() == len(references), bool((undated["change_high"] < 0).any())
-        loss = max(-(100 * undated["change_low"] / undated["scale"]).min(), 0)
-        fix = "remove" if tested and loss <= tolerance else "pin"
+        loss, per_hundred = max(-undated["change_low"].min(), 0), -100 * undated["change_low"] / undated["scale"]
+        fix = "remove" if tested and (per_hundred <= tolerance).all() else "pin"
         in_template = (references == TEMPLATE).any() or (dated or {}).get(model)
         action = "audit" if in_template is None else fix if in_template else "none"
         action = "report" if (references == PROVIDER).any() else action
@@ -47,7 +47,7 @@ def _best_channel(options: pd.DataFrame, useful: pd.DataFrame) -> str:
     helping = useful[useful["helps"] & ~useful["option"].isin(options.loc[options["change_high"] < 0, "option"])]
     options = options[options["option"].isin(helping.loc[helping["high"] >= helping["useful"].max(), "option"])]
     if (own := options["kind"] == "reference").any():
-        # A ratio of 0 has no interval: no item moved, as with a tool that is never called.
-        steadier = (options["ratio_high"] < 1) | ((options["ratio"] == 0) & (options["days"] >= FEWEST_DAYS))
+        # A ratio of 0 has no interval and may be luck, except where a tool was never called and no date was seen.
+        steadier = (options["ratio_high"] < 1) | ((options["ratio"] == 0) & (options["tool_called"] == 0))
         options = options[options["option"].isin(options.loc[steadier | own, "option"])]
     return str(options.groupby("option", sort=False)["ratio"].mean().fillna(1).idxmin()) if len(options) else ""

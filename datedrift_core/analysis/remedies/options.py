@@ -9,7 +9,7 @@ import pandas as pd
 from datedrift_core.analysis.headline import date_cells, headline
 from datedrift_core.analysis.jackknife import estimate
 from datedrift_core.analysis.leaderboard.ranks import leads
-from datedrift_core.analysis.paired import line_up
+from datedrift_core.analysis.paired import line_up, line_up_arms
 from datedrift_core.analysis.phrases import count
 from datedrift_core.analysis.scores import metric_name, points_scale, response_values, score_responses
 from datedrift_core.analysis.selection import (
@@ -135,8 +135,7 @@ def _figures(arm: pd.DataFrame, option: str) -> dict[str, Any]:
 
 def _against(reference: pd.DataFrame, arm: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """The arm against the reference, on the items, days and settings that they share, if that is two items or more."""
-    pair = pd.concat([reference[reference["item"].isin(arm["item"].unique())].assign(model=0), arm.assign(model=1)])
-    panel = line_up(pair.reset_index(drop=True))[0]
+    panel = line_up_arms(reference, arm)
     if len(panel.models) < 2 or (lead := leads(panel, estimate(panel), [(1, 0)]).iloc[0])["items"] < 2:
         return
     ratio = spread_ratio(*(panel.units.assign(score=points) for points in panel.points[::-1]))

@@ -8,6 +8,7 @@ import pandas as pd
 from datedrift_core.analysis.patterns.trends import with_holm
 from datedrift_core.analysis.phrases import FEW, Names, count, interval, listing, number
 from datedrift_core.analysis.remedies.options import LOGGED, NO_DATE, PINNED, PROVIDER
+from datedrift_core.analysis.variance.charts import RESPONSES
 
 _ADVICE = {
     "pin": "Pin the date of {models} and report it: `{command}`.",
@@ -78,7 +79,8 @@ def stability(options: pd.DataFrame) -> list[str]:
     for row in tried.dropna(subset="ratio").sort_values("ratio")[: 2 * FEW].itertuples():
         verdict = "steadier" if row.ratio_high < 1 else "less steady" if row.ratio_low > 1 else "no clear difference"
         bounds = f" ({interval(row.ratio_low, row.ratio_high)}: {verdict})" if row.ratio_high < 1e3 else ""
-        size = f"has {number(row.ratio)} times the spread{bounds}" if row.ratio else "no longer moves"
+        still = "did not move, which does not show that it is steadier"
+        size = f"has {number(row.ratio)} times the spread{bounds}" if row.ratio else still
         where = f"{count(row.items, 'item')} and {count(row.days, 'day')}"
         sentences.append(f"With {_phrase(row.option)}, on the same {where}, {names.one(row)} {size}.")
     return sentences
@@ -88,8 +90,8 @@ def rounding(ratios: pd.DataFrame) -> list[str]:
     """What higher precision gains, from the margins in `precision_ratios`, which see more than the scores."""
     rows, names = ratios[ratios["response"].isin(["margin", "log_odds"])].dropna(subset="high"), Names(ratios["model"])
     return [
-        f"The date moves the margins of {names.one(row)} {number(row.ratio)} times as far in {row.dtype} as in "
-        f"{row.against} ({count(row.items, 'item')}; {interval(row.low, row.high)})."
+        f"The date moves the {RESPONSES[row.response]} of {names.one(row)} {number(row.ratio)} times as far in "
+        f"{row.dtype} as in {row.against} ({count(row.items, 'item')}; {interval(row.low, row.high)})."
         + f" So {row.against} removes about {1 - 1 / max(row.ratio, 1):.0%} of that movement."
         * (row.low > 1)
         for row in rows[:FEW].itertuples()

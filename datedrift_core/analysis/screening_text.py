@@ -55,7 +55,8 @@ def methods(table: pd.DataFrame) -> list[str]:
         f"For {_named(table)} we computed {_computed(table):.1f}% of the item-day cells: all items on pilot days, and "
         "on the other days the items near a tie and a random audit sample of the rest. The remaining cells were given "
         "their item's only observed answer. The audit bounds the resulting error in each score's mean over the days at "
-        f"{number(table['score_error'].max())} points (95% confidence)."
+        f"{number(table['score_error'].max())} points (95% confidence). Standard deviations and ranges take the "
+        "inferred answers as measured, and this bound does not cover them."
     ]
 
 

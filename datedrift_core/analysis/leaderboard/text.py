@@ -49,6 +49,8 @@ def lead(board: Board, pair: pd.Series) -> str:
     if pair["settings"] == 1:
         return text
     days, grid = board.panel.factors == ["date"], describe_settings(board.panel.units, "item")
+    if pair["settings"] < np.prod([board.levels.get(name, 1) for name in board.panel.factors]):
+        grid = f"part of {grid}"
     return (
         f"{text} It is ahead {'on' if days else 'in'} {pair['wins']:,} of {pair['settings']:,} "
         f"{'days' if days else f'settings ({grid})'}, with {count(pair['ties'], 'tie')} and "

@@ -30,7 +30,8 @@ def no_date(beside: pd.DataFrame) -> str:
 def factors(cv: pd.DataFrame) -> str:
     if cv.empty:
         return "This run has no multiple-choice score that is above 0 at two levels of one of the paper's factors."
-    own = max((block for _, block in cv.groupby(["model", "task"])), key=lambda one: (len(one), one["levels"].sum()))
+    same_items = (block for _, block in cv.groupby(["model", "task", "items"]))
+    own = max(same_items, key=lambda one: (len(one), one["levels"].sum()))
     rows = list(own.itertuples())
     here = (f"{number(row.accuracy_cv)}% for {factor_name(row.factor)} ({row.levels:,} levels)" for row in rows)
     theirs = (f"{row.paper_accuracy_cv:.2f}% for {factor_name(row.factor)}" for row in rows)

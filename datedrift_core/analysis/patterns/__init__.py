@@ -26,6 +26,7 @@ class Patterns(Result):
 
     `value` is Spearman's rho for `trend`; the best level's mean minus the worst's, in points, for `weekday` and
     `month`; Pearson's r `across data sets` and `across models`; and a share of the `moves` for `same direction`.
+    Wording, order and every other factor are at their first level.
     """
 
     question = "Is any day better in general?"

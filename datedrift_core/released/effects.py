@@ -199,7 +199,8 @@ def outcomes(table: DataFrame) -> list[str]:
 
 
 def excluded(table: DataFrame) -> str:
-    return f"Left out because the right answer may depend on the date: {count(len(table), 'item')}."
+    dated = table["time_dependent"].sum() if "time_dependent" in table else len(table)
+    return f"Left out because the right answer may depend on the date: {count(dated, 'item')}."
 
 
 def ratios(table: DataFrame, control: str) -> list[str]:

@@ -18,7 +18,7 @@ import pandas as pd
 from datedrift_core import decompose
 from datedrift_core.analysis.spread import spread, spread_ratio
 from datedrift_core.analysis.variance.components import fit_cells, score_variance
-from datedrift_core.analysis.variance.controls import expected_change, item_ratio, paired_change
+from datedrift_core.analysis.variance.controls import expected_change, item_ratio
 
 DAYS, CROSSED_DAYS, LEVELS, SEEDS = 12, 4, 3, 3
 HAND = 3  # of the nine settings, how many a sampled design gives each item
@@ -85,8 +85,6 @@ def date_alone(bench):
     arms = [(bench.factor(DAYS, DATE_SD * size) * (2 * bench.right - 1)[:, None]).sum(axis=2) for size in (3, 1)]
     [ratio] = item_ratio(*(cells(arm, "date").assign(log_odds=arm.ravel()) for arm in arms), "date").values()
     yield "Ratio, single items", "", ratio.low**2, ratio.high**2, 9, 1
-    low, high = paired_change(cells(shots, "date"), cells(scores, "date"), "score")[1:3]
-    yield "Effect of shots", "", low, high, 100 * (shots.mean() - scores.mean()), 1
     ratio = spread_ratio(holes, cells(placebo, "date").sample(frac=0.8, random_state=bench.rng))
     yield "Ratio, date to placebo, a fifth missing", "", ratio.low**2, ratio.high**2, between(scores), between(placebo)
     noise = {
@@ -138,10 +136,7 @@ def simulate(items, sets, seed=0, scenarios=(date_alone, crossed)):
         truth = max(top.mean() / bottom.mean(), 0)
         given = np.isfinite(low) & np.isfinite(high)
         # No interval counts as a miss. Width is the median limits as multiples of the true standard deviation.
-        width = [
-            np.sqrt(np.median(side[given]) / truth) if truth and kind != "Effect of shots" else np.nan
-            for side in (low, high)
-        ]
+        width = [np.sqrt(np.median(side[given]) / truth) if truth else np.nan for side in (low, high)]
         rows.append((kind, part, np.mean((low <= truth) & (truth <= high)), given.mean(), *width))
     return pd.DataFrame(rows, columns=["kind", "term", "coverage", "given", "low", "high"])
 

@@ -74,12 +74,19 @@ def date_cells(cells: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
     return pd.concat(blocks) if blocks else cells
 
 
+def with_settings(dated: pd.DataFrame) -> pd.DataFrame:
+    """`date_cells` with a label for each `setting`. In a sampled design none has all items, so each keeps its first."""
+    parts = [_labelled(cells) for _, cells in selection.split(dated, SERIES) if cells["date"].nunique() > 1]
+    return (pd.concat(parts) if parts else dated[:0].assign(setting="")).astype({"setting": "category"})
+
+
 def headline(cells: pd.DataFrame, factor: str = "date", response: str = "score") -> Headline:
     """For the cells of one model and task. The variance is averaged over the settings of whatever else they vary."""
     others, levels = setting_columns(cells, factor), cells[factor].nunique()
     if (found := spread(cells, factor, response)) is None:
         return Headline(items=cells["item"].nunique(), levels=levels)
-    setting, variance, method = numbered(cells, others), max(found.variance, 0), MEASURED
+    setting, method = numbered(cells, others), MEASURED
+    variance = found.variance if found.variance > 1e-9 * found.scale else 0.0  # flips can cancel
     complete = len(cells) == (setting.max() + 1) * found.items * levels
     measured = levels / max(_YEAR, span(cells["date"])) if factor == "date" and complete else 0.0
     if measured == 1:
@@ -135,6 +142,16 @@ def span(dates: pd.Series) -> int:
     """The calendar days from the first date to the last."""
     days = pd.to_datetime(np.asarray(dates.dropna().unique()))
     return int((days.max() - days.min()).days) + 1
+
+
+def _labelled(cells: pd.DataFrame) -> pd.DataFrame:
+    names = setting_columns(cells, "date")
+    setting = numbered(cells, names)
+    if not names or len(cells) < (setting.max() + 1) * cells["item"].nunique() * cells["date"].nunique():
+        return at_reference(cells).assign(setting="")
+    levels = cells[names].groupby(setting).first().to_dict("records")
+    labels = [", ".join(f"{factor_name(name)} {str(row[name]) or 'none'}" for name in names) for row in levels]
+    return cells.assign(setting=pd.Index(labels)[setting])
 
 
 def _margin_grids(cells: pd.DataFrame, others: list[str]) -> Floats | None:

@@ -70,3 +70,21 @@ def test_the_effect_of_shots(results):
     theirs = remedies.options.query("kind == 'shots'").rename(columns={"change_low": "low", "change_high": "high"})
     theirs = theirs.assign(shots=pd.to_numeric(theirs["option"].str.split().str[0]))
     assert agree(factors.shots, theirs, ["shots"], ["change", "low", "high"]) == len(factors.shots) > 0
+
+
+def test_planning_and_the_paper_take_the_same_range_and_shots_every_example_set(tmp_path):
+    cells = simulate_cells(items=30, days=4, date_sd=0.3, wording=["none", "a", "b"], shots=[0, 5], shot_set=[0, 1])
+    run = load_run(write_run(tmp_path / "run", cells.query("shots == 5 or shot_set == 0"), name="simulated"))
+    effect, paper = dd.date_effect(run), dd.compare_paper(run)
+    assert set(effect.ranges["setting"]) != {"wording none"}
+    assert list(dd.leaderboard(run).ranges([], []).table["range"]) == pytest.approx(list(effect.table["range"]))
+    assert agree(effect.table, paper.ranges, [], ["range"]) == 2
+    test_the_effect_of_shots((effect, dd.variance(run), dd.remedies(run)))
+
+
+def test_changes_that_cancel_are_told_as_such(tmp_path):
+    cells = simulate_cells(["alpha"], items=20, days=4)[[*SERIES, "item", "date"]]
+    cells["score"] = 1.0 * (cells["item"].cat.codes == cells["date"].cat.codes)
+    effect = dd.date_effect(load_run(write_run(tmp_path / "run", cells, name="simulated")))
+    assert effect.table["sd"].item() == 0
+    assert "4 of 20 items changed score on 4 days, but their changes cancelled" in effect.text

@@ -30,7 +30,8 @@ _INTERVALS = {
     EXACT: "Where every day was measured it is exact.",
     FORECAST: "Where only some days were, it is forecast for the year by drawing days from the measured margins "
     "between the right and the best wrong option; its 95% interval joins the forecast's central 90% to χ²'s.",
-    MEASURED: "Without margins it is that of the measured days, with a 95% χ² interval widened by a jackknife.",
+    MEASURED: "Where no forecast was possible, it is estimated from the measured days at one setting at a time, with "
+    "a 95% χ² interval widened by a jackknife.",
 }
 _FLOAT32 = "datedrift sweep STUDY --set 'factors.dtype=[float32]' --set tasks.0.limit=40 --out outputs/float32"
 

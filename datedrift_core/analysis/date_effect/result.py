@@ -9,13 +9,20 @@ import pandas as pd
 from datedrift_core.analysis import screening_text
 from datedrift_core.analysis.date_effect import answers, charts, daily_charts, flips, methods, ranges
 from datedrift_core.analysis.date_effect.calibration import daily_ece
-from datedrift_core.analysis.headline import EXACT, FORECAST, date_cells, date_sds, headline_table, held_levels
-from datedrift_core.analysis.phrases import Names, count, factor_name, interval, number
+from datedrift_core.analysis.headline import (
+    EXACT,
+    FORECAST,
+    date_cells,
+    date_sds,
+    headline_table,
+    held_levels,
+    with_settings,
+)
+from datedrift_core.analysis.phrases import Names, count, interval, number
 from datedrift_core.analysis.result import Result
 from datedrift_core.analysis.scores import daily_scores
 from datedrift_core.analysis.screening import screening_summary
-from datedrift_core.analysis.selection import SERIES, among, at_reference, dated_cells, numbered, shared_by, split
-from datedrift_core.analysis.spread import setting_columns
+from datedrift_core.analysis.selection import SERIES, among, at_reference, dated_cells, shared_by, split
 from datedrift_core.analysis.variance.controls import precision_ratios
 
 if TYPE_CHECKING:
@@ -65,9 +72,7 @@ class DateEffect(Result):
 
     @cached_property
     def _series(self) -> pd.DataFrame:
-        """With a label for each `setting`. A sampled design has no setting with all items, so each keeps its first."""
-        parts = [_labelled(cells) for _, cells in split(self._cells, SERIES) if cells["date"].nunique() > 1]
-        return (pd.concat(parts) if parts else self._cells[:0].assign(setting="")).astype({"setting": "category"})
+        return with_settings(self._cells)
 
     @cached_property
     def _reference(self) -> pd.DataFrame:
@@ -113,7 +118,7 @@ class DateEffect(Result):
         if len(others) == 1 and (row := next(others.itertuples())).sd:
             return f"{text} For {self._names.one(row)} it is {number(row.sd)} ({count(row.items, 'item')})."
         if (moved := others[others["sd"] > 0]).empty:
-            return text + f" No item changed score for {self._names.several(others)}." * (not others.empty)
+            return text + f" The score did not move for {self._names.several(others)}." * (not others.empty)
         sizes = " to ".join(dict.fromkeys(number(end(moved["sd"])) for end in (min, max)))
         items = " to ".join(dict.fromkeys(f"{end(moved['items']):,}" for end in (min, max)))
         still = f"; {len(others) - len(moved)} did not move" * (len(moved) < len(others))
@@ -126,7 +131,7 @@ class DateEffect(Result):
         lead, daily = self._lead, self._shown(self.daily)
         daily = daily[(daily[[*SERIES, "metric"]] == (lead.model, lead.task, lead.metric)).all(axis=1)]
         heading = f"The date's standard deviation is {number(lead.sd)} points on {count(lead.items, 'item')}"
-        heading = heading + " (a forecast)" * (lead.method == FORECAST) if lead.sd else "No item changed score"
+        heading = heading + " (a forecast)" * (lead.method == FORECAST) if lead.sd else "The score did not move"
         detail = f"{self._names.one(lead)}, on each of {count(lead.days, 'day')}. The axis does not start at zero."
         if setting := daily["setting"].iloc[0]:
             detail += f" This is the setting that moves most: {setting}."
@@ -250,21 +255,13 @@ class DateEffect(Result):
         return screening_summary(self._run.cells)
 
 
-def _labelled(cells: pd.DataFrame) -> pd.DataFrame:
-    names = setting_columns(cells, "date")
-    setting = numbered(cells, names)
-    if not names or len(cells) < (setting.max() + 1) * cells["item"].nunique() * cells["date"].nunique():
-        return at_reference(cells).assign(setting="")
-    levels = cells[names].groupby(setting).first().to_dict("records")
-    labels = [", ".join(f"{factor_name(name)} {str(row[name]) or 'none'}" for name in names) for row in levels]
-    return cells.assign(setting=pd.Index(labels)[setting])
-
-
 def _finding(row: Any, names: Names) -> str:
     who, days, items = names.one(row), count(row.days, "day"), count(row.items, "item")
     limits = interval(row.low, row.high)
-    if not row.changed:
+    if not (row.changed and row.sd):
         still = f"For {who}, none of {items} changed score on {days}"
+        if row.changed:
+            still = f"For {who}, {row.changed:,.0f} of {items} changed score on {days}, but their changes cancelled"
         if row.method == FORECAST:
             return f"{still}; the forecast for a year is {number(row.sd)} points (standard deviation; {limits})."
         bound = f"; over a year, the standard deviation is likely below {number(row.high)} points"

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import integrate, special, stats
 
-from datedrift_core.analysis.headline import FEW_CHANGES
+from datedrift_core.analysis.headline import FEW_CHANGES, date_cells, with_settings
 from datedrift_core.analysis.leaderboard.ranks import Board
 from datedrift_core.analysis.mixed_models.layout import Floats
 from datedrift_core.analysis.patterns.trends import FEWEST_DAYS
 from datedrift_core.analysis.scores import CORPUS, metric_name, points_scale, response_values, score_responses
-from datedrift_core.analysis.selection import SERIES, dated_cells, numbered, split
+from datedrift_core.analysis.selection import SERIES, numbered, split
 from datedrift_core.analysis.spread import spread
 from datedrift_core.errors import InputError
 
@@ -69,9 +69,10 @@ def expected_ranges(cells: pd.DataFrame, days: Sequence[int] = (), items: Sequen
     """Each model's expected best minus worst day, for its own and for these numbers of days and items; see `Ranges`."""
     _check_positive(days=days, items=items)
     rows = []
-    for (model, task), series in split(dated_cells(cells), SERIES):
-        item, day = numbered(series, ["item"]), numbered(series, ["date"])
-        for response in score_responses(series) if item.any() and day.any() else ():
+    for (model, task), own in split(with_settings(date_cells(cells)), SERIES):
+        for response in score_responses(own) if own["item"].nunique() > 1 else ():
+            series = _at_widest_setting(own, response)
+            item, day = numbered(series, ["item"]), numbered(series, ["date"])
             grid = np.zeros((item.max() + 1, day.max() + 1))
             grid[item, day] = points_scale(series, response) * response_values(series, response)
             about = (f"{task} ({CORPUS[response]})" if response in CORPUS else str(task), str(model), str(task))
@@ -105,6 +106,14 @@ def expected_range(grid: Floats, days: Sequence[int], items: int) -> Floats:
         growth = _normal_range(length) / _normal_range(drawn) if length > drawn else 1.0
         ranges.append(max(float((best - best[::-1]) @ np.sort(daily, axis=1).mean(axis=0)), 0.0) * growth)
     return np.round(ranges, 9)
+
+
+def _at_widest_setting(cells: pd.DataFrame, response: str) -> pd.DataFrame:
+    """The cells behind the range that `date_effect` gives."""
+    values = pd.Series(response_values(cells, response, ["setting", "date"]))
+    setting = numbered(cells, ["setting"])
+    daily = values.groupby([setting, numbered(cells, ["date"])]).mean().groupby(level=0)
+    return cells[setting == (daily.max() - daily.min()).round(10).idxmax()]
 
 
 def _normal_range(size: int) -> float:

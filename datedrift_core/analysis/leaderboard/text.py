@@ -108,7 +108,7 @@ def ranges(expected: pd.DataFrame) -> str:
         return "No score changes between two days of this run, so it cannot forecast a range."
     top = next(moved.sort_values(["measured_days", "range"], ascending=False, kind="stable").itertuples())
     own = expected[(expected["board"] == top.board) & (expected["model"] == top.model)].drop(top.Index)
-    text = f"At its first setting, {Names(expected['model']).one(top)} has a range of {_range(top)}."
+    text = f"At the setting that moves most, {Names(expected['model']).one(top)} has a range of {_range(top)}."
     if len(own := own[own["days"] == own["days"].max()]):
         text += f" Expect {listing(map(_range, own.iloc[[0, -1]].drop_duplicates().itertuples()))}."
     if top.measured_days < FEWEST_DAYS:

@@ -6,12 +6,11 @@ from functools import cached_property
 import altair as alt
 import pandas as pd
 
-from datedrift_core.analysis.date_effect.ranges import date_spread
+from datedrift_core.analysis.date_effect import date_effect
 from datedrift_core.analysis.leaderboard import Ranges
 from datedrift_core.analysis.paper import charts, comparison
 from datedrift_core.analysis.paper import text as sentences
 from datedrift_core.analysis.result import Result
-from datedrift_core.analysis.scores import daily_scores
 from datedrift_core.analysis.selection import dated_cells
 from datedrift_core.store import Run
 
@@ -32,7 +31,7 @@ class PaperComparison(Result):
 
     def __init__(self, run: Run) -> None:
         self._run, self._series, self.published = run, dated_cells(run.cells), comparison.published_ranges()
-        self.ranges = comparison.beside_ranges(date_spread(daily_scores(self._series)), run.models)
+        self.ranges = comparison.beside_ranges(date_effect(run).ranges, run.models)
         self.no_date = comparison.beside_no_date(run.cells, run.models)
 
     @cached_property
@@ -73,5 +72,5 @@ class PaperComparison(Result):
         return sentences.factors(self.factors)
 
     def forecast(self, items: Sequence[int] = (132, 285, 1172, 14042)) -> Ranges:
-        rows = comparison.forecast(self._series, list(items))
+        rows = comparison.forecast(self._run.cells, list(items))
         return Ranges(rows, comparison.published_for(rows, "board"), charts.CREDIT)

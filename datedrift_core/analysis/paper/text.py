@@ -11,7 +11,7 @@ def ranges(beside: pd.DataFrame) -> str:
     for top in beside.dropna(subset="paper_median").sort_values(["days", "items", "range"])[-1:].itertuples():
         return (
             f"In this run, {Names(beside['model']).one(top)} has a range of {number(top.range)} points of {top.metric} "
-            f"({count(top.items, 'item')}, {count(top.days, 'day')}, first setting). The paper reports "
+            f"({count(top.items, 'item')}, {count(top.days, 'day')}, widest setting). The paper reports "
             f"{top.paper_lowest:.2f} to {top.paper_highest:.2f} for its nine models over {PAPER_DAYS} days"
             + (f", and {top.paper_same_model:.2f} for this one." if pd.notna(top.paper_same_model) else ".")
         )

@@ -23,7 +23,6 @@ from datedrift_core.analysis.selection import (
     varied,
 )
 from datedrift_core.analysis.spread import setting_columns, spread_ratio
-from datedrift_core.analysis.variance.controls import shots_effect
 from datedrift_core.columns import CALENDAR_TASK
 from datedrift_core.errors import InputError
 
@@ -63,13 +62,7 @@ def compare_options(cells: pd.DataFrame, average_over: int = 5) -> pd.DataFrame:
             for name, factor in (derived | {f"mean of {average_over} dates": average_over**-0.5}).items():
                 shrunk = {column: row[column] * factor for column in ("sd", "sd_low", "sd_high", "ratio")}
                 rows.append(row | {"option": name, "kind": "derived"} | shrunk)
-    options = pd.DataFrame(rows, columns=_COLUMNS).sort_values(["task", "model"], kind="stable", ignore_index=True)
-    # `variance` reports the effect of shots too, and the two must give one interval.
-    for effect in shots_effect(cells).itertuples() if options["kind"].eq("shots").any() else ():
-        same = (options[[*SERIES, "option"]] == (effect.model, effect.task, count(effect.shots, "shot"))).all(axis=1)
-        same &= np.isclose(options["change"], effect.change)
-        options.loc[same, ["change_low", "change_high"]] = effect.low, effect.high
-    return options
+    return pd.DataFrame(rows, columns=_COLUMNS).sort_values(["task", "model"], kind="stable", ignore_index=True)
 
 
 def usefulness(cells: pd.DataFrame) -> pd.DataFrame:

@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
+from datedrift_core.analysis.jackknife import estimate
+from datedrift_core.analysis.leaderboard.ranks import leads
 from datedrift_core.analysis.margins import signed_margins
 from datedrift_core.analysis.mixed_models.intervals import TAIL, limits
+from datedrift_core.analysis.paired import line_up_arms
 from datedrift_core.analysis.scores import points_scale, response_values
 from datedrift_core.analysis.selection import at_reference, clusters, nuisance_factors, numbered, varied
 from datedrift_core.analysis.spread import Ratio, root, setting_columns, spread, spread_ratio
@@ -61,36 +64,16 @@ def precision_ratios(cells: pd.DataFrame) -> pd.DataFrame:
 
 def shots_effect(cells: pd.DataFrame) -> pd.DataFrame:
     """The `change` in mean score, in points, from the fewest shots (`against`) to each other number."""
-    every = list(blocks(cells))
-    rows = [
-        (*block.key.values(), against, *paired_change(*_matched(*arms), block.responses[0]))
-        for block in every
-        for _, _, against, *arms in _arms(block, every, ["shots"])
-    ]
+    every, rows = list(blocks(cells)), []
+    for block in every:
+        for _, _, against, arm, reference in _arms(block, every, ["shots"]):
+            if len((panel := line_up_arms(reference, arm)).models) > 1:
+                lead = leads(panel, estimate(panel), [(1, 0)]).iloc[0]
+                error = root((lead.filter(like="se_") ** 2).sum())
+                figures = (*lead[["lead", "low", "high"]], error, *lead[["items", "settings"]])
+                rows += [(*block.key.values(), against, *figures)] * int(lead["items"] > 1)
     columns = ["against", "change", "low", "high", "standard_error", "items", "settings"]
-    return pd.DataFrame(rows, columns=[*KEYS, *columns]).dropna(subset="change", ignore_index=True)
-
-
-def paired_change(top: pd.DataFrame, bottom: pd.DataFrame, response: str) -> tuple[float, ...]:
-    """The mean difference in points over the same items and settings, its 95% limits and error, and those two counts.
-
-    The variances that the items and each factor leave in that mean are added, which counts their interactions twice
-    and so errs on the wide side.
-    """
-    if top["item"].nunique() < 2:
-        return (np.nan,) * 6
-    keys = ["item", *setting_columns(bottom, "shot_set")]
-    base = _with_values(bottom, response).groupby(keys, observed=True, dropna=False)["value"].mean()
-    pairs = _with_values(top, response).merge(base.rename("base"), on=keys)
-    gaps = points_scale(top, response) * (pairs["value"] - pairs["base"])
-    sources = [clusters(top)[np.asarray(pairs["item"])].to_numpy()]
-    sources += [numbered(pairs, [name]) for name in setting_columns(top, "") if pairs[name].nunique() > 1]
-    sums = [(gaps - gaps.mean()).groupby(source).sum() for source in sources]
-    parts, levels = np.array([(len(each) * each.var() / len(gaps) ** 2, len(each)) for each in sums]).T
-    error = root(parts.sum()) or np.nan
-    half = error * stdtrit(error**4 / (parts**2 / (levels - 1)).sum(), 1 - TAIL)  # Satterthwaite's degrees of freedom
-    sizes = pairs["item"].nunique(), int(numbered(pairs, keys[1:]).max()) + 1
-    return gaps.mean(), gaps.mean() - half, gaps.mean() + half, error, *sizes
+    return pd.DataFrame(rows, columns=[*KEYS, *columns])
 
 
 def expected_change(cells: pd.DataFrame, response: str = "score") -> tuple[float, float, float]:
@@ -107,9 +90,9 @@ def expected_change(cells: pd.DataFrame, response: str = "score") -> tuple[float
     if single is None or pooled is None:
         return np.nan, np.nan, np.nan
     weight = 1 / (1 - (1 / means["seeds"]).mean())
-    estimate = weight * pooled.variance + (1 - weight) * single.variance
+    variance = weight * pooled.variance + (1 - weight) * single.variance
     extra = pooled.over_items(weight * pooled.without_item + (1 - weight) * single.without_item) + pooled.heavy_tails()
-    return estimate, *limits(estimate, pooled.scale, pooled.df, extra)
+    return variance, *limits(variance, pooled.scale, pooled.df, extra)
 
 
 def expected_changes(cells: pd.DataFrame) -> pd.DataFrame:

@@ -191,7 +191,9 @@ def finding(effects: pd.DataFrame) -> str:
     rows = _lead(effects).sort_values("sd", ascending=False, kind="stable")
     first: Any = next(rows.itertuples())
     if list(rows["factor"]) == ["date"]:
-        return "Only the date was varied, so there is nothing to compare it with."
+        others = (effects["factor"] != "date") & (effects["method"] != NOT_VARIED)
+        only = "has a figure" if others.any() else "was varied"
+        return f"Only the date {only}, so there is nothing to compare it with."
     sizes = [f"{factor_name(row.factor)} {number(row.sd)}" for row in rows[rows["sd"] > 0].itertuples()]
     if len(still := rows.loc[rows["sd"] == 0, "factor"]):
         sizes.append(f"no change seen with {' or '.join(map(factor_name, still))}")

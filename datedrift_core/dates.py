@@ -1,7 +1,7 @@
 """Read dates as people write them, and spell them, whatever the machine's locale or time zone."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Literal, get_args
@@ -64,17 +64,6 @@ def date_order(values: Iterable[object]) -> Order | None:
     else:
         return possible.pop() if len(possible) == 1 else None
     raise InputError(f'"{witness}" and "{value}" put the day and the month in different orders. Use YYYY-MM-DD.')
-
-
-def parse_dates(
-    values: Iterable[Hashable], order: Order | None = None, remedy: str = "Write it as YYYY-MM-DD."
-) -> list[date]:
-    """A column of dates, in which one such as 14/03/2024 settles the order for all."""
-    column = list(values)
-    distinct = dict.fromkeys(column)
-    order = order or date_order(distinct)
-    days = {value: parse_date(value, order, remedy) for value in distinct}
-    return [days[value] for value in column]
 
 
 def _readings(value: object) -> dict[str, date]:

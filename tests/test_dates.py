@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from datedrift_core.dates import format_date, parse_date, parse_dates
+from datedrift_core.dates import date_order, format_date, parse_date
 from datedrift_core.errors import InputError
 from datedrift_core.study.days import expand_dates
 
@@ -31,6 +31,10 @@ def test_spelling_equals_the_c_library(day, code):
 )  # fmt: skip
 def test_known_spellings(value):
     assert parse_date(value) == date(2024, 3, 14)
+
+
+def parse_dates(column, order=None, remedy=""):
+    return [parse_date(value, order or date_order(column), remedy) for value in column]
 
 
 def test_one_date_or_the_order_settles_a_column():

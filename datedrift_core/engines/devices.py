@@ -5,11 +5,14 @@ import platform
 import re
 import subprocess
 import sys
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 
+from datedrift_core import moved
 from datedrift_core.errors import InputError, log, suggest
+
+__getattr__ = partial(moved.lookup, __name__)
 
 DTYPES = ("float32", "bfloat16", "float16")
 

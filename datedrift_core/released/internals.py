@@ -1,6 +1,7 @@
 """Functions and classes that no manual named, and that have only moved or been renamed."""
 
 MOVED = {
+    "engines.devices:resolve_dtype": "engines:resolve_dtype",
     "prompts.pinning:pin": "prompts.fix:pin",
     "report.findings.summary:short_names": "analysis.phrases:short_names",
     "stats.joined": "analysis.selection",
@@ -17,7 +18,10 @@ MOVED = {
     "stats.variance.spread": "analysis.spread",
     "stats.variance.table": "analysis.mixed_models.table",
     "stats.variance.terms": "analysis.mixed_models.terms",
+    "store.cells:standing": "store.cells:cell_states",
+    "study.design:deal": "study.design:assign_combinations",
     "sweep.hosted": "sweep.grading",
+    "sweep.runner:carry_out": "sweep.runner:_run_plan",
     "sweep.screen": "sweep.screened_sweep",
     "sweep.screen:screen": "sweep.screened_sweep:sweep_screened",
 }

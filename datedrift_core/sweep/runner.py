@@ -4,8 +4,10 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
+from datedrift_core import moved
 from datedrift_core.engines import Settings
 from datedrift_core.errors import InputError, log
 from datedrift_core.store import Run, load_run
@@ -26,6 +28,8 @@ from datedrift_core.sweep.screened_sweep import sweep_screened, unscreened_notes
 from datedrift_core.sweep.session import Loader, Session, load_here
 from datedrift_core.sweep.tally import Tally
 from datedrift_core.sweep.watch import WatchPlan, days_with_answers
+
+__getattr__ = partial(moved.lookup, __name__)
 
 
 def run_folder(study: Study, out: str | Path | None) -> Path:

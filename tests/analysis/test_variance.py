@@ -150,7 +150,9 @@ def test_copies_of_an_item_in_one_subject_are_no_further_evidence():
     copies = pd.concat([cells.assign(item=cells["item"].astype(str) + tag) for tag in "abcd"], ignore_index=True)
     one, four = variance(cells), variance(copies)
     assert four.details["item_error"][0] == pytest.approx(one.details["item_error"][0])
-    assert four.shots["standard_error"][0] == pytest.approx(one.shots["standard_error"][0], rel=0.1)
+    # A lead's variance also holds that of two more differing items, whatever their subjects.
+    errors = [found.shots.eval("standard_error**2 - 2 * (100 / items)**2")[0] for found in (four, one)]
+    assert errors[0] == pytest.approx(errors[1])
     margins = [result.controls.query("response == 'margin'")["high"].to_numpy() for result in (one, four)]
     assert margins[1] == pytest.approx(margins[0])
     first = "shots == 0 and placebo == False"

@@ -2,7 +2,7 @@
 
 import pkgutil
 import sys
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -11,24 +11,140 @@ from typing import Any
 
 _ROOT = "datedrift_core."
 
-
-@cache
-def _table() -> dict[str, str]:
-    """`old.module` to the modules that hold its names now, and `old.module:name` to `new.module:name`."""
-    released = import_module(_ROOT + "released")
-    parts = (import_module(f"{released.__name__}.{part.name}") for part in pkgutil.iter_modules(released.__path__))
-    return {old: new for part in parts for old, new in part.MOVED.items()}
+#: `old.module` to the modules that hold its names now, and `old.module:name` to `new.module:name`.
+MOVED = {
+    "charts": "",
+    "charts.leaderboard": "analysis.leaderboard.charts",
+    "charts.mitigations": "analysis.remedies.charts",
+    "charts.panels": "analysis.charts.panels",
+    "charts.paper": "analysis.paper.charts released.ranks",
+    "charts.patterns": "analysis.patterns",
+    "charts.planning": "analysis.leaderboard.charts",
+    "charts.provider": "analysis.provider.charts",
+    "charts.spread": "analysis.date_effect.charts released.effects",
+    "charts.theme": "analysis.charts.theme",
+    "charts.variance": "analysis.variance.charts",
+    "charts.widgets": "analysis.charts.widgets",
+    "charts.year": "analysis.date_effect.daily_charts",
+    "commands": "",
+    "commands.audit": "cli.audit",
+    "commands.doctor": "cli.doctor",
+    "commands.export": "cli.export",
+    "commands.grade": "cli.grade",
+    "commands.import_logs": "cli.import_logs",
+    "commands.items": "cli.items",
+    "commands.notebooks": "cli.notebooks",
+    "commands.pin": "cli.pin",
+    "commands.prompts": "cli.prompts",
+    "commands.regrade": "cli.regrade",
+    "commands.report": "cli.report",
+    "commands.run": "cli.run",
+    "commands.status": "cli.status",
+    "commands.study_flags": "cli.study_flags",
+    "commands.sweep": "cli.sweep",
+    "commands.variance": "cli.variance",
+    "commands.watch": "cli.watch",
+    "engines.devices:resolve_dtype": "engines:resolve_dtype",
+    "engines:settle": "released.engines:settle",
+    "prompts.pinning:pin": "prompts.fix:pin",
+    "report.findings": "analysis.phrases",
+    "report.findings.answers": "released.effects analysis.date_effect.answers",
+    "report.findings.answers:habit_warnings": "analysis.date_effect.answers:bias_warnings",
+    "report.findings.audit": "released.logs",
+    "report.findings.controls": "released.effects",
+    "report.findings.date_effect": "released.effects analysis.date_effect.result analysis.date_effect.methods",
+    "report.findings.leaderboard": "released.ranks",
+    "report.findings.leaderboard:gaps": "released.ranks:by_day",
+    "report.findings.leaderboard:ranks": "analysis.leaderboard.text:cautions",
+    "report.findings.mitigations": "released.ranks analysis.remedies.text",
+    "report.findings.paper": "released.ranks",
+    "report.findings.paper:forecast": "released.ranks:forecast_text",
+    "report.findings.paper:ranges": "released.ranks:paper_ranges",
+    "report.findings.patterns": "released.ranks",
+    "report.findings.planning": "released.ranks",
+    "report.findings.provenance": "analysis.date_effect.methods",
+    "report.findings.provider": "analysis.provider.text released.ranks",
+    "report.findings.screening": "analysis.screening_text",
+    "report.findings.summary": "released.report",
+    "report.findings.summary:date_effect": "released.effects:date_answer",
+    "report.findings.summary:largest_factor": "released.effects:largest_factor",
+    "report.findings.summary:rankings": "released.ranks:rankings",
+    "report.findings.summary:remedy": "released.ranks:remedy",
+    "report.findings.summary:short_names": "analysis.phrases:short_names",
+    "report.findings.variance": "released.effects analysis.variance.result",
+    "report.findings.variance:components": "released.effects:component_sentences",
+    "report.findings.variance:cross_check": "released.effects:check_sentences",
+    "report.findings.variance:headline": "analysis.variance.result:finding",
+    "report.findings.variance:shift": "released.effects:shift_sentences",
+    "report.notebook": "released.report",
+    "report:Published": "report.publishing:Published",
+    "report:publish": "released.report:publish",
+    "stats": "",
+    "stats.calibration": "analysis.date_effect.calibration",
+    "stats.controls": "analysis.variance.controls",
+    "stats.daily": "released.effects analysis.selection analysis.scores analysis.date_effect.ranges",
+    "stats.date_nulls": "analysis.patterns.date_nulls",
+    "stats.flips": "analysis.date_effect.flips",
+    "stats.flips:parting_answers": "analysis.date_effect.flips:diverging_answers",
+    "stats.jackknife": "analysis.jackknife",
+    "stats.joined": "analysis.selection",
+    "stats.leaderboard": "released.ranks analysis.leaderboard.ranks",
+    "stats.mitigations": "analysis.remedies.options analysis.remedies.advice",
+    "stats.panels": "analysis.paired",
+    "stats.paper": "released.ranks analysis.paper.comparison",
+    "stats.patterns": "released.ranks analysis.patterns.trends",
+    "stats.planning": "released.ranks analysis.leaderboard.planning",
+    "stats.provider": "analysis.provider.drift",
+    "stats.scores": "analysis.scores",
+    "stats.screening": "analysis.screening",
+    "stats.series": "analysis.selection",
+    "stats.soundness": "analysis.date_effect.answers",
+    "stats.soundness:letter_habits": "analysis.date_effect.answers:letter_bias",
+    "stats.spread": "released.effects analysis.date_effect.ranges",
+    "stats.variance": "analysis.mixed_models",
+    "stats.variance.balanced": "analysis.mixed_models.balanced",
+    "stats.variance.blocks": "analysis.phrases",
+    "stats.variance.blocks:root": "analysis.spread:root",
+    "stats.variance.components": "released.effects analysis.variance.components",
+    "stats.variance.corpus": "analysis.scores",
+    "stats.variance.effects": "released.effects",
+    "stats.variance.intervals": "analysis.mixed_models.intervals",
+    "stats.variance.layout": "analysis.mixed_models.layout",
+    "stats.variance.levels": "analysis.variance.factors",
+    "stats.variance.mixedlm": "released.effects",
+    "stats.variance.mixedlm:shots_effect": "analysis.variance.controls:shots_effect",
+    "stats.variance.moments": "analysis.mixed_models.moments",
+    "stats.variance.reml": "",
+    "stats.variance.reml:fit_binomial": "analysis.mixed_models.reml:fit_binomial",
+    "stats.variance.source": "analysis.mixed_models.source",
+    "stats.variance.spread": "analysis.spread",
+    "stats.variance.table": "analysis.mixed_models.table",
+    "stats.variance.terms": "analysis.mixed_models.terms",
+    "store.cells:standing": "store.cells:cell_states",
+    "study.design:deal": "study.design:assign_combinations",
+    "study.executor": "study.schema",
+    "study.file:study_from_parameters": "released.measuring:study_from_parameters",
+    "sweep.hosted": "sweep.grading",
+    "sweep.runner:carry_out": "sweep.runner:_run_plan",
+    "sweep.screen": "sweep.screened_sweep",
+    "sweep.screen:screen": "sweep.screened_sweep:sweep_screened",
+    "tasks.reading.answers": "tasks.reading.choice",
+    "tasks.reading.by_kind": "tasks.reading.choice tasks.reading.code tasks.reading.translation",
+    "tasks.reading.cells": "tasks.reading.layout",
+    "tasks.reading.languages": "tasks.reading.translation",
+    "tasks.reading.number_items": "tasks.reading.open_ended",
+}
 
 
 def lookup(module: str, name: str) -> Any:
     """What `module.name` was in a release. A module that lost a name has `__getattr__ = partial(lookup, __name__)`."""
     old = module.removeprefix(_ROOT)
     if not name.startswith("__"):
-        if home := _table().get(f"{old}:{name}"):
+        if home := MOVED.get(f"{old}:{name}"):
             return pkgutil.resolve_name(_ROOT + home)
-        if f"{old}.{name}" in _table():
+        if f"{old}.{name}" in MOVED:
             return import_module(f"{module}.{name}")
-        for home in _table().get(old, "").split():
+        for home in MOVED.get(old, "").split():
             if hasattr(new := import_module(_ROOT + home), name):
                 return getattr(new, name)
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
@@ -36,7 +152,7 @@ def lookup(module: str, name: str) -> Any:
 
 class _MovedModules(MetaPathFinder, Loader):
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        moved = fullname.startswith(_ROOT) and fullname.removeprefix(_ROOT) in _table()
+        moved = fullname.startswith(_ROOT) and fullname.removeprefix(_ROOT) in MOVED
         return ModuleSpec(fullname, self, is_package=True) if moved else None
 
     def exec_module(self, module: ModuleType) -> None:

@@ -11,7 +11,7 @@ from datedrift_core.analysis.margins import forecast, signed_margins
 from datedrift_core.analysis.mixed_models.intervals import TAIL, limits
 from datedrift_core.analysis.mixed_models.layout import Floats
 from datedrift_core.analysis.phrases import count, factor_name, listing
-from datedrift_core.analysis.scores import metric_name, points_scale, score_responses
+from datedrift_core.analysis.scores import is_share, metric_name, points_scale, score_responses
 from datedrift_core.analysis.selection import SERIES, at_reference, nuisance_factors, numbered, rows_where, varied
 from datedrift_core.analysis.spread import root, setting_columns, spread
 
@@ -101,6 +101,8 @@ def headline(cells: pd.DataFrame, factor: str = "date", response: str = "score")
         # Few levels can all miss an item that sometimes flips: as many as this share of them, with 95% confidence.
         share = min((1 - 0.05 ** (1 / levels)) * (1 - measured), 0.5)
         high = np.fmax(high, share * (1 - share) * (max(np.ptp(cells["score"]), 1) / found.items) ** 2)
+    if response == "score" and is_share(cells):
+        high = np.minimum(high, 0.25)  # no share varies more, but χ² on two days does not know that
     shift = min(max(found.shift, 0), found.variance)  # an estimate of a part can fall outside its whole
     parts = variance, low, high, found.variance, shift, found.variance - shift
     sizes = [points_scale(cells, response) * root(part) for part in parts]

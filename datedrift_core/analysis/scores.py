@@ -21,14 +21,22 @@ def metric_name(cells: pd.DataFrame, response: str = "score") -> str:
     """For one task: accuracy, pass@1, mean score, BLEU or chrF."""
     if response != "score":
         return CORPUS.get(response, response.replace("_", "-"))
-    if not ((cells["score"] == 0) | (cells["score"] == 1)).all():
+    if not (is_share(cells) and ((cells["score"] == 0) | (cells["score"] == 1)).all()):
         return "mean score"
     return "pass@1" if "kind" in cells and cells["kind"].iloc[0] == "code" else "accuracy"
 
 
+def is_share(cells: pd.DataFrame) -> bool:
+    """Whether one task's scores run from 0 to 1. On a judge's scale, one model's may all happen to be 1."""
+    rated = cells.attrs.get("rated_tasks")
+    return bool(
+        cells["score"].between(0, 1).all() and not (rated and "task" in cells and cells["task"].isin(rated).any())
+    )
+
+
 def points_scale(cells: pd.DataFrame, response: str = "score") -> float:
     """What turns one task's response into points: 100 for a share, and 1 for a judge's 1 to 5 or for log-odds."""
-    return 100.0 if response in CORPUS or (response == "score" and cells["score"].between(0, 1).all()) else 1.0
+    return 100.0 if response in CORPUS or (response == "score" and is_share(cells)) else 1.0
 
 
 def unit_scores(cells: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:

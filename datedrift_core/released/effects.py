@@ -17,48 +17,6 @@ from datedrift_core.analysis.variance import components as fitted
 from datedrift_core.analysis.variance.blocks import KEYS
 from datedrift_core.columns import factors_of
 
-_HERE = "released.effects:"
-MOVED: dict[str, str] = {
-    "analysis.date_effect.daily": "analysis.selection analysis.scores",
-    "analysis.date_effect.soundness:letter_habits": "analysis.date_effect.answers:letter_bias",
-    "analysis.date_effect.soundness": "",
-    "analysis.variance.effects": "released.effects",
-    "charts.spread": "analysis.date_effect.charts released.effects",
-    "charts.variance": "analysis.variance.charts",
-    "charts.year": "analysis.date_effect.daily_charts",
-    "report.findings": "analysis.phrases",
-    "report.findings.answers": "released.effects analysis.date_effect.answers",
-    "report.findings.answers:habit_warnings": "analysis.date_effect.answers:bias_warnings",
-    "report.findings.controls": "released.effects",
-    "report.findings.date_effect": "released.effects analysis.date_effect.result analysis.date_effect.methods",
-    "report.findings.provenance": "analysis.date_effect.methods",
-    "report.findings.screening": "analysis.screening_text",
-    "report.findings.summary:date_effect": _HERE + "date_answer",
-    "report.findings.summary:largest_factor": _HERE + "largest_factor",
-    "report.findings.variance": "released.effects analysis.variance.result",
-    "report.findings.variance:components": _HERE + "component_sentences",
-    "report.findings.variance:cross_check": _HERE + "check_sentences",
-    "report.findings.variance:headline": "analysis.variance.result:finding",
-    "report.findings.variance:shift": _HERE + "shift_sentences",
-    "stats.calibration": "analysis.date_effect.calibration",
-    "stats.controls": "analysis.variance.controls",
-    "stats.jackknife": "analysis.jackknife",
-    "stats.daily": "released.effects analysis.selection analysis.scores analysis.date_effect.ranges",
-    "stats.flips": "analysis.date_effect.flips",
-    "stats.flips:parting_answers": "analysis.date_effect.flips:diverging_answers",
-    "stats.scores": "analysis.scores",
-    "stats.screening": "analysis.screening",
-    "stats.series": "analysis.selection",
-    "stats.soundness": "analysis.date_effect.answers",
-    "stats.soundness:letter_habits": "analysis.date_effect.answers:letter_bias",
-    "stats.spread": "released.effects analysis.date_effect.ranges",
-    "stats.variance": "analysis.mixed_models",
-    "stats.variance.components": "released.effects analysis.variance.components",
-    "stats.variance.effects": "released.effects",
-    "stats.variance.levels": "analysis.variance.factors",
-    "stats.variance.mixedlm": "released.effects",
-    "stats.variance.mixedlm:shots_effect": "analysis.variance.controls:shots_effect",
-}
 _PAPER_CV = {"date": 0.78, "wording": 0.78, "order": 0.75, "batch_size": 0.61, "dtype": 0.52, "device": 0.48}
 
 

@@ -3,8 +3,6 @@ from typing import Any
 
 from datedrift_core.engines import Settings, resolve_settings
 
-MOVED = {"engines:settle": "released.engines:settle"}
-
 
 def settle(spec: Any, study: Any, config: Callable[[], Any]) -> Any:
     keep_noise = bool(study and (len(study.factors.repeat or ()) > 1 or any(study.factors.batch_size or ())))

@@ -11,13 +11,6 @@ if TYPE_CHECKING:
     from datedrift_core.analysis.audit import ModelAudit
     from datedrift_core.store import Run
 
-MOVED: dict[str, str] = {
-    "commands.audit": "cli.audit",
-    "commands.import_logs": "cli.import_logs",
-    "commands.pin": "cli.pin",
-    "report.findings.audit": "released.logs",
-}
-
 
 def audit_models(targets: str | Sequence[str], run: "Run | None") -> "ModelAudit":
     from datedrift_core.analysis.audit import ModelAudit

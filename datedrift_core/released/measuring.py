@@ -6,10 +6,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from datedrift_core.study import Study
 
-MOVED: dict[str, str] = {
-    "study.file:study_from_parameters": "released.measuring:study_from_parameters",
-    "study.executor": "study.schema",
-}
 _NOT_KEYS = ("out", "run", "PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH")
 
 

@@ -21,35 +21,6 @@ from datedrift_core.analysis.remedies import text as remedies
 from datedrift_core.analysis.selection import dated_cells
 from datedrift_core.released.report import Answer
 
-MOVED: dict[str, str] = {
-    "charts.leaderboard": "analysis.leaderboard.charts",
-    "charts.mitigations": "analysis.remedies.charts",
-    "charts.paper": "analysis.paper.charts released.ranks",
-    "charts.patterns": "analysis.patterns",
-    "charts.planning": "analysis.leaderboard.charts",
-    "charts.provider": "analysis.provider.charts",
-    "report.findings.leaderboard": "released.ranks",
-    "report.findings.leaderboard:ranks": "analysis.leaderboard.text:cautions",
-    "report.findings.leaderboard:gaps": "released.ranks:by_day",
-    "report.findings.mitigations": "released.ranks analysis.remedies.text",
-    "report.findings.paper": "released.ranks",
-    "report.findings.paper:ranges": "released.ranks:paper_ranges",
-    "report.findings.paper:forecast": "released.ranks:forecast_text",
-    "report.findings.patterns": "released.ranks",
-    "report.findings.planning": "released.ranks",
-    "report.findings.provider": "analysis.provider.text released.ranks",
-    "report.findings.summary:rankings": "released.ranks:rankings",
-    "report.findings.summary:remedy": "released.ranks:remedy",
-    "stats.date_nulls": "analysis.patterns.date_nulls",
-    "stats.leaderboard": "released.ranks analysis.leaderboard.ranks",
-    "stats.mitigations": "analysis.remedies.options analysis.remedies.advice",
-    "stats.panels": "analysis.paired",
-    "stats.paper": "released.ranks analysis.paper.comparison",
-    "stats.patterns": "released.ranks analysis.patterns.trends",
-    "stats.planning": "released.ranks analysis.leaderboard.planning",
-    "stats.provider": "analysis.provider.drift",
-}
-
 
 def _listed(sentence: Callable[..., str]) -> Callable[..., list[str]]:
     """The release gave lists of sentences."""

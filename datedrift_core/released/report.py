@@ -4,33 +4,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-MOVED: dict[str, str] = {
-    "charts": "",
-    "charts.panels": "analysis.charts.panels",
-    "charts.theme": "analysis.charts.theme",
-    "charts.widgets": "analysis.charts.widgets",
-    "commands": "",
-    "commands.doctor": "cli.doctor",
-    "commands.export": "cli.export",
-    "commands.grade": "cli.grade",
-    "commands.items": "cli.items",
-    "commands.notebooks": "cli.notebooks",
-    "commands.prompts": "cli.prompts",
-    "commands.regrade": "cli.regrade",
-    "commands.report": "cli.report",
-    "commands.run": "cli.run",
-    "commands.status": "cli.status",
-    "commands.study_flags": "cli.study_flags",
-    "commands.sweep": "cli.sweep",
-    "commands.variance": "cli.variance",
-    "commands.watch": "cli.watch",
-    "report:Published": "report.publishing:Published",
-    "report:publish": "released.report:publish",
-    "report.findings.summary": "released.report",
-    "report.notebook": "released.report",
-    "stats": "",
-}
-
 
 class Answer(NamedTuple):
     question: str

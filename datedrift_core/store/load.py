@@ -271,6 +271,7 @@ def _tidy(stored: pd.DataFrame, columns: Sequence[str], own: list[str], folders:
     cells = cells[columns]
     dates = cells["date"].array
     cells.insert(4, "day", pd.to_datetime(dates.categories).as_unit("s").array.take(dates.codes, allow_fill=True))
+    cells.attrs["rated_tasks"] = list(cells["task"][(cells["score"] < 0) | (cells["score"] > 1)].unique())
     cells.attrs["own_factors"] = own
     return cells
 

@@ -7,15 +7,16 @@ import pytest
 from simulate import simulate_cells
 
 from datedrift_core.analysis import screening_text as findings
+from datedrift_core.analysis.date_effect.answers import letter_bias
 from datedrift_core.analysis.date_effect.calibration import daily_ece
-from datedrift_core.analysis.date_effect.daily import daily_scores, dated_cells
 from datedrift_core.analysis.date_effect.flips import item_flips
-from datedrift_core.analysis.date_effect.soundness import letter_habits
 from datedrift_core.analysis.leaderboard.ranks import leaderboards
 from datedrift_core.analysis.phrases import number
+from datedrift_core.analysis.scores import daily_scores
 from datedrift_core.analysis.screening import missed_bound, screening_summary
+from datedrift_core.analysis.selection import dated_cells
 from datedrift_core.analysis.variance.components import fullest_date
-from datedrift_core.analysis.variance.effects import factor_effects
+from datedrift_core.analysis.variance.factors import factor_table
 
 screened = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "screening.py"))["screened"]
 
@@ -48,10 +49,12 @@ def test_scores_use_the_filled_grid(full, mixed):
 def test_probabilities_come_from_the_pilot_days_alone(mixed, pilot):
     assert list(daily_ece(mixed).groupby("model").size()) == [3, 30]
     pd.testing.assert_frame_equal(daily_ece(mixed), daily_ece(pilot))
-    assert list(letter_habits(mixed)["letter_mass"]) == pytest.approx(list(letter_habits(pilot)["letter_mass"]))
+    assert list(letter_bias(mixed)["letter_mass"]) == pytest.approx(list(letter_bias(pilot)["letter_mass"]))
     confidence = [item_flips(cells).set_index(["model", "item"])["confidence"].sort_index() for cells in (mixed, pilot)]
     pd.testing.assert_series_equal(*confidence)
-    pd.testing.assert_frame_equal(*(factor_effects(cells).query("response == 'log_odds'") for cells in (mixed, pilot)))
+    pd.testing.assert_frame_equal(
+        *(factor_table(cells, ["log_odds"]).query("response == 'log_odds'") for cells in (mixed, pilot))
+    )
     assert fullest_date(mixed)["measured"].all()
 
 
@@ -72,14 +75,14 @@ def test_a_sweep_that_stopped_half_way_is_not_read_as_a_benchmark_of_flipping_it
     stopped = mixed[mixed["inclusion"].isna() | (mixed["inclusion"] == 1)]
     assert len(stopped) > len(pilot) + 100
     pd.testing.assert_frame_equal(dated_cells(stopped), dated_cells(pilot))
-    pd.testing.assert_frame_equal(factor_effects(stopped), factor_effects(pilot))
+    pd.testing.assert_frame_equal(factor_table(stopped), factor_table(pilot))
     pd.testing.assert_frame_equal(leaderboards(stopped)[0].models, leaderboards(pilot)[0].models)
 
 
 def test_probabilities_that_a_provider_left_out_are_not_dropped_silently(full):
     absent = (full["model"] == "alpha") & (full["log_odds"] < -3)
     cells = full.assign(log_odds=full["log_odds"].mask(absent), confidence=full["confidence"].mask(absent))
-    assert list(factor_effects(cells).query("response == 'log_odds'")["model"]) == ["beta"]
+    assert list(factor_table(cells, ["log_odds"]).query("response == 'log_odds'")["model"]) == ["beta"]
     assert set(daily_ece(cells)["model"]) == {"beta"}
 
 

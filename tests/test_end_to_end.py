@@ -51,10 +51,10 @@ def test_the_example_is_its_studies_finished_small_and_without_benchmark_text():
         part = load_run(file.with_suffix(""))
         assert part.studies == [load_study(file).as_written()]
         assert (part.finished, part.superseded) == (True, 0), file.name
-        assert part.items[["question", "options"]].isna().all(axis=None)
+        assert part.items.query("task != 'starter'")[["question", "options"]].isna().all(axis=None)
     assert sum(path.stat().st_size for path in EXAMPLE.glob("*/p*/*.parquet")) < 5_000_000
     years = load_run(EXAMPLE).overview.query("days == 366")
-    assert years["items"].tolist() == [100, 100]
+    assert years["items"].tolist() == [100, 100, 100]
 
 
 def test_every_analysis_notebook_opens_on_the_example_without_a_model_or_a_network():
@@ -75,7 +75,7 @@ assert not {"torch", "transformers", "vllm"} & set(sys.modules)
     done = run(sys.executable, "-c", script, cwd=ROOT / "notebooks")
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr
     assert "Traceback" not in done.stdout
-    assert re.findall(r"finished (\d\d)\w+ \d{5}", done.stderr) == ["00", "01", "03", "04", "05", "06", "07", "08"]
+    assert re.findall(r"finished (\d\d)\w+ \d{5,}", done.stderr) == ["00", "01", "03", "04", "05", "06", "07", "08"]
 
 
 def test_copying_the_notebooks_keeps_the_users_changes(cli, tmp_path):

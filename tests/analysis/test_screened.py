@@ -82,7 +82,7 @@ def test_a_sweep_that_stopped_half_way_is_not_read_as_a_benchmark_of_flipping_it
 def test_probabilities_that_a_provider_left_out_are_not_dropped_silently(full):
     absent = (full["model"] == "alpha") & (full["log_odds"] < -3)
     cells = full.assign(log_odds=full["log_odds"].mask(absent), confidence=full["confidence"].mask(absent))
-    assert list(factor_table(cells, ["log_odds"]).query("response == 'log_odds'")["model"]) == ["beta"]
+    assert set(factor_table(cells, ["log_odds"])["model"]) == {"beta"}
     assert set(daily_ece(cells)["model"]) == {"beta"}
 
 

@@ -10,7 +10,7 @@ from datedrift_core.analysis.phrases import short_names
 
 #: Enough for a year of daily scores of several models.
 SHOWN_ROWS = 1500
-_SHOWN_CHARACTERS, _LONG = 2000, 80
+_SHOWN_CHARACTERS, _LONG = 2000, 50
 
 
 def table_html(frame: pd.DataFrame) -> str:

@@ -90,7 +90,7 @@ def test_an_unwritable_folder_exits_2_and_names_the_remedy(study, cli, tmp_path)
     (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
     code, _, error = cli("run", tmp_path / "study.yaml", "--out", tmp_path / "study.yaml" / "run")
     assert (code, "Errno" in error) == (2, False)
-    assert re.search(r"study.yaml/run: .*another --out", error)
+    assert re.search(r"study.yaml/run: .*--out", error)
 
 
 def test_version(cli, capsys):

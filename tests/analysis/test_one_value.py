@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from simulate import simulate_cells
 
 import datedrift_core as dd
@@ -88,3 +89,29 @@ def test_changes_that_cancel_are_told_as_such(tmp_path):
     effect = dd.date_effect(load_run(write_run(tmp_path / "run", cells, name="simulated")))
     assert effect.table["sd"].item() == 0
     assert "4 of 20 items changed score on 4 days, but their changes cancelled" in effect.text
+
+
+def assert_one_value_on_all_pages(site):
+    def stated(*files):
+        tables = [pd.read_csv(site / file).rename(columns={"levels": "days"}).assign(file=file) for file in files]
+        return pd.concat(tables)
+
+    sds = stated("03_date_effect/date_effect.csv", "03_date_effect/signed.csv", "04_variance/variance.csv")
+    sds = sds[sds["factor"].fillna("date").eq("date") & sds["shots"].fillna(0).eq(0)]
+    remedies = stated("06_mitigations/remedies.csv").drop_duplicates(SERIES)  # each score's reference comes first
+    ranges = stated("03_date_effect/date_effect.csv", "03_date_effect/ranges.csv")
+    for table, quantity in ((pd.concat([sds, remedies]), "sd"), (ranges, "range")):
+        table = table.assign(model=table["model"].str.rpartition("/")[2])
+        values = table.dropna(subset=quantity).groupby([*SERIES, "items", "days"])[quantity].agg(["min", "max", "size"])
+        assert (values["size"] > 1).sum() >= 6
+        assert list(values["min"]) == pytest.approx(list(values["max"])), quantity
+    run = dd.load_run("outputs/example")
+    for page, result in (("03_date_effect", dd.date_effect), ("04_variance", dd.variance)):
+        for path in (site / "index.html", site / f"{page}.html"):
+            assert result(run).text in " ".join(BeautifulSoup(path.read_text(), "html.parser").get_text().split())
+
+
+@pytest.mark.slow
+def test_the_examples_report(tmp_path):
+    dd.publish(dd.load_run("outputs/example"), tmp_path / "site")
+    assert_one_value_on_all_pages(tmp_path / "site")

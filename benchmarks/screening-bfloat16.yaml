@@ -1,4 +1,4 @@
-# A full grid in bfloat16 to replay screening on. Neither its items nor its dates were used to set the constants.
+# A full grid in bfloat16 to replay screening on. It was measured after the constants were set.
 models: [{id: HuggingFaceTB/SmolLM2-135M-Instruct, dtype: bfloat16}]
 tasks:
   - {source: arc_challenge, limit: 40}

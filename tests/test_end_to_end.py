@@ -69,13 +69,22 @@ for path in sorted(pathlib.Path().glob("0[!29]_*.ipynb")):
     for cell in json.loads(path.read_text())["cells"]:
         if cell["cell_type"] == "code":
             assert shell.run_cell("".join(cell["source"])).success, path.name
-    print("finished", path.stem, len(shell.user_ns["run"].cells), file=sys.stderr)
+    print("finished", path.stem, *shell.user_ns["runs"], file=sys.stderr)
 assert not {"torch", "transformers", "vllm"} & set(sys.modules)
 """
     done = run(sys.executable, "-c", script, cwd=ROOT / "notebooks")
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr
     assert "Traceback" not in done.stdout
-    assert re.findall(r"finished (\d\d)\w+ \d{5,}", done.stderr) == ["00", "01", "03", "04", "05", "06", "07", "08"]
+    assert re.findall(r"finished (\d\d)\w+ outputs/example", done.stderr) == [
+        "00",
+        "01",
+        "03",
+        "04",
+        "05",
+        "06",
+        "07",
+        "08",
+    ]
 
 
 def test_copying_the_notebooks_keeps_the_users_changes(cli, tmp_path):

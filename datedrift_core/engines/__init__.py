@@ -29,7 +29,12 @@ ENGINES: dict[str, Backend | str] = {
     "torch": Backend("datedrift_core.engines.pytorch.engine", honours=["head_dtype"]),
     "vllm": VLLM,
 }
-_UNSET = {"tensor_parallel": (1,), "batch_invariant": (False, "auto"), "engine_options": ({},), "head_dtype": (None,)}
+_UNSET: dict[str, tuple[object, ...]] = {
+    "tensor_parallel": (1,),
+    "batch_invariant": (False, "auto"),
+    "engine_options": ({},),
+    "head_dtype": (None,),
+}
 
 
 def resolve_engine(name: str, device: str = "auto") -> str:

@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from datedrift_core.errors import InputError, log
-from datedrift_core.keys import digest
 from datedrift_core.store import Run
 from datedrift_core.store.manifest import MANIFEST, read_manifest, read_plan
 from datedrift_core.store.shards import shard_folders
 from datedrift_core.tasks.benchmarks import canonical_name
+from datedrift_core.tasks.item import item_digest
 from datedrift_core.tasks.sources import load_items
 
 
@@ -35,7 +35,7 @@ def with_item_text(run: Run, data_dir: Path | None) -> Run:
             log.info(f"No questions of {name} are shown: {error}")
             continue
         for item in () if found.gated else found.items:
-            texts[digest(item.question, item.options, item.answer, dict(item.extra))] = item
+            texts[item_digest(item)] = item
     items = run.items.astype({"question": object, "options": object})
     if texts:
         stored = _digests(run).reindex(pd.MultiIndex.from_frame(items[["task", "item"]])).set_axis(items.index)

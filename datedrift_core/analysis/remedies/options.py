@@ -52,7 +52,7 @@ def compare_options(cells: pd.DataFrame, average_over: int = 5) -> pd.DataFrame:
         raise InputError(f"average_over is {average_over}, but a mean needs at least 2 dates.")
     rows = []
     for key, option, kind, arm, reference in _arms(comparable(cells)):
-        row = _figures(arm, option) | dict(zip(SERIES, key, strict=True), option=option, kind=kind)
+        row: dict[str, Any] = _figures(arm, option) | dict(zip(SERIES, key, strict=True), option=option, kind=kind)
         if kind != "reference":
             rows += [row | paired for paired in _against(reference, arm)]
             continue

@@ -3,11 +3,11 @@
 from importlib import import_module
 
 import datedrift_core as dd
-from datedrift_core.moved import _table
+from datedrift_core.moved import MOVED
 
 
 def test_every_old_module_and_name_imports():
-    for old, new in _table().items():
+    for old, new in MOVED.items():
         module, _, name = old.partition(":")
         found = import_module(f"datedrift_core.{module}")
         if name:

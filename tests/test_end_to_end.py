@@ -132,7 +132,14 @@ def test_the_wheel_runs_the_quickstart_from_another_folder(tmp_path):
     installed = [shutil.which("env"), f"PYTHONPATH={tmp_path / 'site'}", sys.executable]
     where = run(*installed, "-c", "from datedrift_core.bundle import bundled; print(bundled('params'))", cwd=tmp_path)
     assert where.stdout.startswith(str(tmp_path / "site"))
-    smaller = ["--set", "tasks.0.limit=12", "--set", "dates.sample=3", "--set", "budget=144"]
+    smaller = [
+        "--set",
+        "tasks.0.limit=12",
+        "--set",
+        "dates.sample=3",
+        "--set",
+        "models=[HuggingFaceTB/SmolLM2-135M-Instruct]",
+    ]
     done = run(*installed, "-m", "datedrift_core", "run", "quickstart", *smaller, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "outputs" / "quickstart" / "report" / "index.html").is_file()

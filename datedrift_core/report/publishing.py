@@ -109,7 +109,7 @@ def publish(
                 built[SWEEP_NOTEBOOK] = _write_page(site, unique_name("sweep", names), sweep, "", local)
         pages = [page for page in built.values() if (site / page.name).is_dir()]
         write_site(site, about, pages, [page for page in built.values() if not (site / page.name).is_dir()])
-    headlines = [one.text for page in pages for one in page.findings[:1] if one.topic != "paper"]
+    headlines = [one.text for page in pages for one in page.findings[:1] if one.topic not in ("paper", "patterns")]
     failures = [page.failure for page in pages if page.failure]
     for failure in failures:
         log.warning(f"Warning: {failure}")

@@ -41,8 +41,10 @@ def can_screen(arm: Arm) -> bool:
 def unscreened_notes(arms: Sequence[Arm]) -> list[str]:
     """For a study with `screen: true`."""
     tasks: dict[str, dict[str, None]] = defaultdict(dict)
+    longest = max(len(arm.dates) for arm in arms)
     for arm in arms:
-        if reason := why_in_full(arm):
+        # `one_at_a_time` gives most factors a single day, where there is nothing to screen.
+        if len(arm.dates) == longest and (reason := why_in_full(arm)):
             tasks[reason][arm.task.name] = None
     cases = "; ".join(f"{reason} ({', '.join(names)})" for reason, names in tasks.items())
     return [f"Screening does not apply to these, which are measured in full: {cases}."] if tasks else []

@@ -76,7 +76,7 @@ def correlation_test(dates: Dates, first: Floats, second: Floats, changes: bool 
 
     This is Dutilleul's (1993) modified t test. With `changes`, the series are of steps from one date to the next.
     """
-    if len(first) < 4 or not (np.ptp(first) and np.ptp(second)):
+    if len(first) < 4 or min(np.ptp(first), np.ptp(second)) < 1e-9:  # a steady score still has rounding errors
         return np.nan, np.nan, np.nan
     flat, gram = _kernels(dates, changes)
     values, vectors = np.linalg.eigh(gram)

@@ -23,8 +23,8 @@ def distance_sentences(days: pd.DataFrame) -> list[str]:
             text += f"was {number(best['score'])} on {when}"
         else:
             text += f"ran from {number(worst['score'])} to {number(best['score'])} over {len(own)} days"
-            text += f", with a standard deviation of {number(best['sd'])} points" * pd.notna(best["sd"])
-            text += f"; noise alone would give about {number(best['noise_sd'])}" * pd.notna(best["noise_sd"])
+            text += f"; its standard deviation is estimated at {number(best['sd'])} points" * pd.notna(best["sd"])
+            text += f", where noise alone would give about {number(best['noise_sd'])}" * pd.notna(best["noise_sd"])
         sentences.append(f"{text}.")
     return sentences
 

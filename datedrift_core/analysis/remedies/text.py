@@ -68,8 +68,9 @@ def stability(options: pd.DataFrame) -> list[str]:
         LOGGED: "Logs also differ by sampling and hardware, so what pinning would leave of that is not known",
         PROVIDER: "Its provider's date cannot be pinned",
     }.get(top["option"], "With a deterministic engine and a fixed seed, a pinned date makes that 0")
+    article = "an estimated" if top["sd_low"] < top["sd_high"] else "a"
     sentences = [
-        f"{names.one(top)} has a day-to-day standard deviation of {number(top['sd'])} points "
+        f"{names.one(top)} has {article} day-to-day standard deviation of {number(top['sd'])} points "
         f"({count(top['items'], 'item')}){', the largest here' * (len(references) > 1)}. {pinning}; the "
         f"{own['option'].iloc[-1]} leaves {number(own['sd'].iloc[-1])}, and takes a run for each date."
     ]

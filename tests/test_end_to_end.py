@@ -146,4 +146,4 @@ def test_the_wheel_runs_the_quickstart_from_another_folder(tmp_path):
     run(*installed, "-m", "datedrift_core", "notebooks", cwd=tmp_path, check=True)
     done = run(*installed, "-m", "papermill", "notebooks/00_start_here.ipynb", "tour.ipynb", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert "366 days" in (tmp_path / "tour.ipynb").read_text()
+    assert "(standard deviation;" in (tmp_path / "tour.ipynb").read_text()

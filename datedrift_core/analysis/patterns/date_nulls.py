@@ -90,6 +90,8 @@ def correlation_test(dates: Dates, first: Floats, second: Floats, changes: bool 
         return np.asarray(optimize.nnls(roots[:, None] * basis, target)[0])
 
     one, other, traces = variances(first), variances(second), flat[:, :: len(first) + 1].sum(axis=1)
-    days = float(np.clip(1 + (one @ traces) * (other @ traces) / (one @ gram @ other), 2.5, len(first)))
     r = float(np.corrcoef(first, second)[0, 1])
+    if not one @ gram @ other > 0:  # the fit found no variance, so there is no null to test against
+        return r, np.nan, np.nan
+    days = float(np.clip(1 + (one @ traces) * (other @ traces) / (one @ gram @ other), 2.5, len(first)))
     return r, days, float(stats.beta.sf(r**2, 0.5, (days - 2) / 2))

@@ -128,11 +128,13 @@ MOVED = {
     "sweep.runner:carry_out": "sweep.runner:_run_plan",
     "sweep.screen": "sweep.screened_sweep",
     "sweep.screen:screen": "sweep.screened_sweep:sweep_screened",
+    "tasks.kinds.stated": "tasks.kinds.replies",
+    "tasks.kinds.thinking": "tasks.kinds.replies",
     "tasks.reading.answers": "tasks.reading.choice",
-    "tasks.reading.by_kind": "tasks.reading.choice tasks.reading.code tasks.reading.translation",
+    "tasks.reading.by_kind": "tasks.reading.choice tasks.kinds.code tasks.reading.languages",
     "tasks.reading.cells": "tasks.reading.layout",
-    "tasks.reading.languages": "tasks.reading.translation",
-    "tasks.reading.number_items": "tasks.reading.open_ended",
+    "tasks.reading.from_table": "tasks.from_table",
+    "tasks.reading.number_items": "tasks.kinds.number",
 }
 
 

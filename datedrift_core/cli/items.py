@@ -9,7 +9,7 @@ from datedrift_core.dates import parse_date
 from datedrift_core.errors import InputError, log
 from datedrift_core.tasks.benchmarks.calendar import REFERENCE_DAY
 from datedrift_core.tasks.item import ItemSet
-from datedrift_core.tasks.reading.from_table import READERS
+from datedrift_core.tasks.kinds import KINDS
 from datedrift_core.tasks.sources import load_items
 
 
@@ -17,7 +17,7 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
     """The positional SOURCE, and the flags that say how to read it."""
     parser.add_argument("source", metavar="SOURCE", help="a benchmark's name, a file or a folder")
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help="read benchmarks from here, not from the Hub")
-    parser.add_argument("--kind", choices=list(READERS), help="the kind of task, where the columns do not tell")
+    parser.add_argument("--kind", choices=list(KINDS), help="the kind of task, where the columns do not tell")
     parser.add_argument(
         "--columns", action="append", default=[], metavar="PART=COLUMN",
         help="such as question=Frage or options=W,X,Y,Z; repeat it for each part",

@@ -19,8 +19,8 @@ from datedrift_core.study.schema import Model, Study, Task
 from datedrift_core.tasks import harness, own
 from datedrift_core.tasks.cross_references import refers_to_options
 from datedrift_core.tasks.item import Chat, Item, ItemSet
-from datedrift_core.tasks.kinds import KINDS, REASONED, Kind
-from datedrift_core.tasks.kinds.text_choice import TextChoice
+from datedrift_core.tasks.kinds import KINDS, Kind
+from datedrift_core.tasks.kinds.choice import TextChoice
 from datedrift_core.tasks.sources import is_benchmark, load_items
 from datedrift_core.tasks.time_dependent import time_dependence
 
@@ -143,7 +143,7 @@ def select_items(spec: Task, study: Study, judge: Judge) -> TaskItems:
     score = spec.python and spec.python.score
     source = _read(spec, spec.source, study, prompt, score)
     name, kind = spec.name or source.name, str(source.kind)
-    direct, reasoned = KINDS[kind], REASONED.get(kind)
+    direct, reasoned = KINDS[kind], KINDS[kind].reasoned
     if spec.scoring != "letter":
         if kind != "choice" or score:
             raise InputError(f"{spec.source}: `scoring` is for multiple choice without a scorer. Remove it.")

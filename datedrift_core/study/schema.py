@@ -26,7 +26,7 @@ from datedrift_core.study.section import (
 )
 from datedrift_core.tasks import own as own_task
 from datedrift_core.tasks.harness import HARNESS
-from datedrift_core.tasks.item import KindName
+from datedrift_core.tasks.kinds import KINDS
 from datedrift_core.tasks.sources import is_benchmark
 
 Text = Annotated[str, Field(min_length=1)]
@@ -135,7 +135,7 @@ class Task(Section):
     per_subject: Count | None = None
     exclude: Annotated[list[str], OneOrMore] = Field(default_factory=list)
     time_dependent: TimeDependent = TimeDependent()
-    kind: KindName | None = None
+    kind: str | None = None
     scoring: Literal["letter", "text", "text_norm"] = "letter"
     columns: dict[str, str | list[str]] | None = None
     answer_base: Literal[0, 1] | None = None
@@ -182,6 +182,8 @@ class Task(Section):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
+        if self.kind not in (None, *KINDS):
+            raise ValueError(f"`kind` is {self.kind!r}. Choose from: {', '.join(KINDS)}.")
         if self.source.startswith(HARNESS):
             if names := sorted(self.model_dump(exclude_defaults=True).keys() - _HARNESS_KEYS):
                 raise ValueError(f"the harness decides how its tasks are read and asked. Remove `{names[0]}`.")

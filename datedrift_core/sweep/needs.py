@@ -17,7 +17,8 @@ from datedrift_core.sweep.judge import judge_items
 from datedrift_core.sweep.plan import Plan
 from datedrift_core.tasks.benchmarks import BENCHMARKS, canonical_name
 from datedrift_core.tasks.item import Item
-from datedrift_core.tasks.kinds import KINDS, REASONED
+from datedrift_core.tasks.kinds import KINDS
+from datedrift_core.tasks.kinds.choice import TextChoice
 
 #: Segments on the Hub, and in the publisher's files. The Hub's Finnish set is newstest2016 and newstestB2016 together.
 _WMT = {"wmt16_en_de": (2_999, 2_999), "wmt16_en_fi": (6_000, 3_000), "wmt16_en_cs": (2_999, 2_999)}
@@ -39,7 +40,8 @@ def task_or_stand_in(spec: Task, study: Study) -> tuple[list[TaskItems], str | N
         items = [Item(str(row), "", 0, ("", "")) for row in range(size)]
         pool = [Item(f"dev/{row}", str(row), 0, ("", "")) for row in range(max(study.factors.shots or [0]))]
         kind = _KINDS.get(name, "choice") if spec.scoring == "letter" else "text_choice"
-        task = TaskItems(spec, spec.name or name, kind, KINDS[kind], REASONED.get(kind), items, pool)
+        direct = KINDS.get(kind) or TextChoice()
+        task = TaskItems(spec, spec.name or name, kind, direct, direct.reasoned, items, pool)
         return [replace(task, seed=study.sample_seed)], str(error)
 
 

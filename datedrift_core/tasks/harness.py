@@ -33,8 +33,8 @@ def load(source: str, metric: str | None) -> list[tuple["HarnessKind", ItemSet]]
         members = [HarnessKind({each: task}, metric) for each, task in loaded["tasks"].items()]
         if len(members) > 1 and len({digest(kind.definition) for kind in members}) == 1:
             members = [HarnessKind(loaded["tasks"], metric)]
-            return [(members[0], members[0].read(next(iter(loaded["groups"]), name)))]
-        return [(kind, kind.read(next(iter(kind.tasks)), len(members) > 1)) for kind in members]
+            return [(members[0], members[0].item_set(next(iter(loaded["groups"]), name)))]
+        return [(kind, kind.item_set(next(iter(kind.tasks)), len(members) > 1)) for kind in members]
 
 
 def _found(name: str) -> Any:
@@ -98,7 +98,7 @@ class HarnessKind(Kind):
     def has_description(self) -> bool:
         return any(task.config.description for task in self.tasks.values())
 
-    def read(self, name: str, in_group: bool = True) -> ItemSet:
+    def item_set(self, name: str, in_group: bool = True) -> ItemSet:
         items = []
         for label, task in self.tasks.items():
             for number, doc in enumerate(task.eval_docs):

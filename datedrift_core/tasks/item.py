@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from datedrift_core.errors import InputError
 from datedrift_core.keys import digest
 
-KindName = Literal["choice", "number", "code", "translation", "text"]
+KindName = str  # a key of `kinds.KINDS`
 
 
 @dataclass(frozen=True)

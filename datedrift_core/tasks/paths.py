@@ -6,11 +6,11 @@ from pathlib import Path
 from datedrift_core.errors import InputError
 from datedrift_core.tasks.benchmarks import BENCHMARKS, gpqa, load_benchmark, mmlu
 from datedrift_core.tasks.benchmarks.locate import Folder
+from datedrift_core.tasks.from_table import from_table, open_table, read_items, stem
 from datedrift_core.tasks.item import ItemSet
 from datedrift_core.tasks.reading import parallel_text
-from datedrift_core.tasks.reading.from_table import from_table, open_table, read_items, stem
+from datedrift_core.tasks.reading.languages import parse_pair
 from datedrift_core.tasks.reading.layout import Settings
-from datedrift_core.tasks.reading.translation import parse_pair
 
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 #: Where the publishers keep the dev split, seen from the test split.

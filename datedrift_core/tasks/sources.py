@@ -6,15 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from datedrift_core.errors import InputError, suggest
+from datedrift_core.errors import InputError
 from datedrift_core.tables.json_rows import table_of
 from datedrift_core.tasks.benchmarks import BENCHMARKS, canonical_name, load_benchmark
 from datedrift_core.tasks.benchmarks.locate import Folder
-from datedrift_core.tasks.item import ItemSet, KindName
+from datedrift_core.tasks.from_table import from_table
+from datedrift_core.tasks.item import ItemSet
 from datedrift_core.tasks.paths import read_file, read_folder
-from datedrift_core.tasks.reading.from_table import READERS, from_table
+from datedrift_core.tasks.reading.languages import parse_pair
 from datedrift_core.tasks.reading.layout import Settings
-from datedrift_core.tasks.reading.translation import parse_pair
 
 
 def is_benchmark(source: str) -> bool:
@@ -26,7 +26,7 @@ def load_items(
     source: str,
     *,
     data_dir: Path | None = None,
-    kind: KindName | None = None,
+    kind: str | None = None,
     columns: Mapping[str, str | list[str]] | None = None,
     answer_base: int | None = None,
     languages: str | None = None,
@@ -53,8 +53,6 @@ def items_from_rows(name: str, rows: Iterable[Mapping[str, Any]], **settings: An
 
 
 def _checked(settings: Settings) -> Settings:
-    if settings.kind not in (None, *READERS):
-        raise InputError(f'There is no kind of task "{settings.kind}". {suggest(str(settings.kind), READERS)}')
     if settings.answer_base not in (None, 0, 1):
         raise InputError(f"`answer_base` is {settings.answer_base}. It is the index of the first option: 0 or 1.")
     return settings

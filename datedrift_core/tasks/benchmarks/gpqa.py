@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from datedrift_core.tables import Row, Table
 from datedrift_core.tasks.benchmarks.locate import Benchmark, Folder, Split
+from datedrift_core.tasks.from_table import from_table, open_table
 from datedrift_core.tasks.item import Item, ItemSet
-from datedrift_core.tasks.reading.from_table import from_table, open_table
 from datedrift_core.tasks.reading.layout import Settings
 
 _OPTIONS = ["Correct Answer", "Incorrect Answer 1", "Incorrect Answer 2", "Incorrect Answer 3"]

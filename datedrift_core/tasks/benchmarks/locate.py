@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from datedrift_core.errors import InputError
-from datedrift_core.tasks.item import ItemSet, KindName
-from datedrift_core.tasks.reading.from_table import read_items
+from datedrift_core.tasks.from_table import read_items
+from datedrift_core.tasks.item import ItemSet
 
 _SECONDS_TO_ANSWER = 10
 _INSTEAD = "or put the publisher's files in a folder and pass it as --data-dir"
@@ -76,7 +76,7 @@ class Benchmark(NamedTuple):
     test: Split | None = None  # by which its folder is recognised
 
 
-def from_splits(kind: KindName, size: int, test: Split, dev: Split | None = None, prefix: str = "dev/") -> Benchmark:
+def from_splits(kind: str, size: int, test: Split, dev: Split | None = None, prefix: str = "dev/") -> Benchmark:
     """A benchmark whose files read as a user's own do. `prefix` goes before the examples' row numbers."""
 
     def load(name: str, folder: Folder | None) -> ItemSet:

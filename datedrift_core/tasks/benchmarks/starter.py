@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from datedrift_core.tasks.benchmarks.locate import Benchmark, Folder
+from datedrift_core.tasks.from_table import read_items
 from datedrift_core.tasks.item import ItemSet
-from datedrift_core.tasks.reading.from_table import read_items
 
 
 def load(name: str, folder: Folder | None) -> ItemSet:

@@ -2,8 +2,8 @@
 
 from datedrift_core.errors import InputError
 from datedrift_core.tasks.benchmarks.locate import Benchmark, Folder, Split
+from datedrift_core.tasks.from_table import read_items
 from datedrift_core.tasks.item import ItemSet
-from datedrift_core.tasks.reading.from_table import read_items
 from datedrift_core.tasks.reading.layout import Settings
 from datedrift_core.tasks.reading.parallel_text import from_pair, language_of, partners
 

@@ -1,13 +1,14 @@
-"""Multiple choice: read off the next token, or from the end of a chain of thought."""
+"""Multiple choice: read off the next token, from the end of a chain of thought, or from each option's likelihood."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from string import ascii_uppercase as LETTERS
 
 from datedrift_core.tasks.item import Item
-from datedrift_core.tasks.kinds.base import Grade, Kind
-from datedrift_core.tasks.kinds.stated import ANSWER_ABROAD, before_next_question, last_word_first
-from datedrift_core.tasks.kinds.thinking import final_text
+from datedrift_core.tasks.kinds.base import Continuation, Grade, Kind
+from datedrift_core.tasks.kinds.replies import ANSWER_ABROAD, before_next_question, final_text, last_word_first
+from datedrift_core.tasks.reading.choice import choice_items
 
 _LATEX_FONT = re.compile(r"\\(?:text|math)[a-z]*\s*\{([^{}]*)\}")
 _MARKUP = re.compile(r"[*_`$]|\\[()\[\]]|</?(?:b|strong|em)>")
@@ -33,6 +34,7 @@ _PRAISED = re.compile(
 )
 _CONCLUDED = re.compile(r"\b(?:is|be|it's) (?:[Oo]ption |[Cc]hoice |(?=\())\(?([A-Z])\)?[.!]?\Z")
 _LISTED = re.compile(r"^[ #>-]*\(?([A-Z](?=[.):])|[a-z](?=\)))", re.M)
+_BLANK = re.compile(r"(?<![\w\\])_(?![\w{])")
 
 
 def find_letter(output: str, options: Sequence[str], question: str = "") -> str | None:
@@ -94,37 +96,67 @@ def _letter_at(text: str, choices: Sequence[str], parts: str) -> str | None:
     return None if letter in "AI" and rest[0] == " " and not _AFTER_A_LETTER.match(rest) else letter
 
 
-class DirectChoice(Kind):
-    generates = False
-    max_tokens = 1
+class ReasonedChoice(Kind):
+    max_tokens = 1024
+    instruction = (
+        'Work through the question step by step. Finish with "The answer is X.", where X is the letter of your choice.'
+    )
+    example = "The answer is {}."
+    read = staticmethod(choice_items)
 
     def pose(self, item: Item) -> str:
         options = (f"{letter}. {option}" for letter, option in zip(LETTERS, item.options, strict=False))
         return "\n".join((f"Question: {item.question}", *options))
 
+    def example_answer(self, item: Item) -> str:
+        return self.example.format(LETTERS[int(item.answer)])
+
+    def grade_one(self, item: Item, output: str) -> Grade:
+        letter, right = find_letter(output, item.options, item.question), LETTERS[int(item.answer)]
+        return Grade(letter, right, float(letter == right), letter is not None)
+
+
+class DirectChoice(ReasonedChoice):
+    generates = False
+    max_tokens = 1
+    instruction = ""
+    answer_start = "Answer:"
+    example = "Answer: {}"
+    reasoned: Kind | None = ReasonedChoice()
+
+
+@dataclass(frozen=True)
+class TextChoice(DirectChoice):
+    """As lm-evaluation-harness's `acc`: an unshown option follows the question, or fills a blank before the rest."""
+
+    by_text = True
+    reasoned = None
+    per_character: bool = False
+
+    def pose(self, item: Item) -> str:
+        return "Write a sentence." if _around_blank(item) else f"Question: {item.question}"
+
     def prefill(self, item: Item) -> str:
-        return "Answer:"
+        return "Sentence:" if _around_blank(item) else "Answer:"
+
+    def continuations(self, item: Item) -> list[Continuation]:
+        if parts := _around_blank(item):
+            pairs = [(f" {parts[0]}{option}", parts[1]) for option in item.options]
+        else:
+            pairs = [("", f" {option}") for option in item.options]
+        return [
+            Continuation(lead, text, max(len(text.strip()), 1) if self.per_character else 1) for lead, text in pairs
+        ]
 
     def example_answer(self, item: Item) -> str:
-        return f"Answer: {LETTERS[int(item.answer)]}"
-
-    def grade(self, items: Sequence[Item], outputs: Sequence[str], *, unsafe_code: bool = False) -> list[Grade]:
-        grades = []
-        for item, output in zip(items, outputs, strict=True):
-            letter, right = find_letter(output, item.options, item.question), LETTERS[int(item.answer)]
-            grades.append(Grade(letter, right, float(letter == right), letter is not None))
-        return grades
+        right = self.continuations(item)[int(item.answer)]
+        return self.prefill(item) + right.lead + right.text
 
 
-class ReasonedChoice(DirectChoice):
-    generates = True
-    max_tokens = 1024
-    instruction = (
-        'Work through the question step by step. Finish with "The answer is X.", where X is the letter of your choice.'
-    )
+def _around_blank(item: Item) -> list[str]:
+    """The text before and after a sentence's one blank, as in WinoGrande. Empty for any other question."""
+    parts = _BLANK.split(item.question)
+    return parts if len(parts) == 2 and parts[1].strip() else []
 
-    def prefill(self, item: Item) -> str:
-        return ""
 
-    def example_answer(self, item: Item) -> str:
-        return f"The answer is {LETTERS[int(item.answer)]}."
+KINDS = {"choice": DirectChoice()}

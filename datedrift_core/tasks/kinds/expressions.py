@@ -4,10 +4,8 @@ import re
 import threading
 from functools import lru_cache
 
-from datedrift_core.tasks.kinds.stated import last_word_first
+from datedrift_core.tasks.kinds.replies import BOXED, last_word_first
 
-#: A box, and what it holds, with up to four levels of braces.
-BOXED = r"\\(?:boxed|fbox) ?\{(" + r"(?:[^{}]|\{" * 4 + r"[^{}]*+" + r"\})*+" * 4 + r")\}"
 _STATED = re.compile(r"(?i)\banswer[*_]*(?: ?:| is\b:?)[*_]*\s*(.+)")
 _DELIMITED = re.compile(r"(?<!\\)\$+(.*?[^\\])\$|\\[(\[](.+?)\\[)\]]")
 #: What Math-Verify reads only as LaTeX.
@@ -27,9 +25,8 @@ def find_expression(text: str) -> str | None:
     stated = last_word_first(_STATED, text)
     line = stated[0][1] if stated else "" if re.search(r"\n|(?<![\\\w{])[^\W\d]{3,} ", text.strip()) else text
     delimited = _DELIMITED.search(line)
-    return (delimited[1] or delimited[2] if delimited else line.split(". ")[0]).strip(" \n$*_").removesuffix(
-        "."
-    ) or None
+    found = (delimited[1] or delimited[2]) if delimited else line.split(". ")[0]
+    return found.strip(" \n$*_").removesuffix(".") or None
 
 
 @lru_cache(maxsize=2**16)

@@ -5,15 +5,14 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
-from datedrift_core.tasks.kinds.expressions import BOXED
-from datedrift_core.tasks.kinds.stated import ANSWER_ABROAD, last_word_first
+from datedrift_core.tasks.kinds.expressions import same_expression
+from datedrift_core.tasks.kinds.replies import ANSWER_ABROAD, BOXED, last_word_first
 
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-_SMALL = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen"
-)
+_UNITS = "zero one two three four five six seven eight nine"
+_TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_WORDS = {word: n for n, word in enumerate([*_SMALL.split(), "eighteen", "nineteen"])}
+_WORDS = {word: n for n, word in enumerate(f"{_UNITS} {_TEENS}".split())}
 _WORDS |= {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
 _WORD = "|".join([*_WORDS, "hundred", *_SCALES])
 _IN_WORDS = re.compile(
@@ -144,8 +143,10 @@ def _from_words(words: str) -> Fraction:
     return Fraction(total + group)
 
 
-def same_number(found: Fraction, right: Fraction) -> bool:
+def same_number(found: Fraction | str, right: Fraction | str) -> bool:
     """Equal, but for the error of floating-point arithmetic that a model copies, as in 17.999999999999996."""
+    if isinstance(found, str) or isinstance(right, str):
+        return same_expression(str(found), str(right))
     if found.denominator == right.denominator == 1:
         return found == right
     return abs(found - right) <= abs(right) / 10**14

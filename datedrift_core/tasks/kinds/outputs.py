@@ -5,7 +5,7 @@ from pathlib import Path
 
 from datedrift_core.errors import InputError, log
 from datedrift_core.tables import as_label, as_text, is_blank, read_table
-from datedrift_core.tasks.item import Item, ItemSet, KindName
+from datedrift_core.tasks.item import Item, ItemSet
 from datedrift_core.tasks.kinds.base import Grade
 from datedrift_core.tasks.kinds.translation import corpus_scores, signatures
 
@@ -37,7 +37,7 @@ def read_outputs(path: Path, source: ItemSet) -> tuple[list[Item], list[str]]:
     return items, outputs
 
 
-def totals(kind: KindName, grades: Sequence[Grade]) -> list[str]:
+def totals(kind: str, grades: Sequence[Grade]) -> list[str]:
     """The score of all rows together, in sentences."""
     if not grades:
         return ["There is nothing to grade."]

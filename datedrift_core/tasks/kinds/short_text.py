@@ -2,13 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
 
+from datedrift_core.tables import as_text
 from datedrift_core.tasks.item import Item
 from datedrift_core.tasks.kinds.base import Grade, Kind
-from datedrift_core.tasks.kinds.expressions import BOXED
-from datedrift_core.tasks.kinds.stated import ANSWER_ABROAD, before_next_question, last_word_first
-from datedrift_core.tasks.kinds.thinking import final_text
+from datedrift_core.tasks.kinds.replies import ANSWER_ABROAD, BOXED, before_next_question, final_text, last_word_first
+from datedrift_core.tasks.reading.layout import Layout
 
 _STATED = re.compile(rf"\banswer[*_\"]*(?: ?[:：]| is\b:?)|{ANSWER_ABROAD}|{BOXED}", re.I)
 _SENTENCE_END = re.compile(r"(?<=[^\W\d_]{3}[.!])\s")
@@ -18,26 +17,28 @@ _LINKS = {"is", "are", "was", "were", "its", "by", "in"}
 class ShortText(Kind):
     max_tokens = 64
     instruction = "Answer the question in a word or a few. Reply with the answer alone."
+    answer_start = "Answer:"
 
-    def pose(self, item: Item) -> str:
-        return f"Question: {item.question}"
+    def read(self, layout: Layout) -> list[Item]:
+        rows, answers, items = layout.table.rows, layout.answers(), []
+        column = layout.table.column("aliases", "answer.aliases")
+        layout.given["aliases"] = [column] if column else []
+        for row, question, (answer, *others) in zip(rows, layout.texts("question"), answers, strict=True):
+            listed = row.values[column] if column else []
+            others += map(as_text, listed if isinstance(listed, list) else as_text(listed).split("|"))
+            aliases = "\n".join(dict.fromkeys(" ".join(other.split()) for other in others if other not in ("", answer)))
+            items.append(Item("", question, answer, extra={"aliases": aliases} if aliases else {}))
+        if layout.settings.kind is None and 2 * sum(len(texts[0].split()) > 12 for texts in answers) > len(rows):
+            raise layout.error("the answers are too long to be matched exactly. To do so even then, set `kind: text`.")
+        return items
 
-    def prefill(self, item: Item) -> str:
-        return "Answer:"
-
-    def example_answer(self, item: Item) -> str:
-        return f"Answer: {item.answer}"
-
-    def grade(self, items: Sequence[Item], outputs: Sequence[str], *, unsafe_code: bool = False) -> list[Grade]:
-        grades = []
-        for item, output in zip(items, outputs, strict=True):
-            accepted = [normalise(text) for text in (str(item.answer), *item.extra.get("aliases", "").splitlines())]
-            line = _answer_line(before_next_question(f"Answer: {final_text(output)}"))
-            sentence = normalise(_SENTENCE_END.split(line)[0])
-            said = [normalise(line), sentence, *_after_restating(item.question, sentence)]
-            right = bool(set(said) & set(accepted))
-            grades.append(Grade(accepted[0] if right else said[-1][:80] or None, accepted[0], float(right), bool(line)))
-        return grades
+    def grade_one(self, item: Item, output: str) -> Grade:
+        accepted = [normalise(text) for text in (str(item.answer), *item.extra.get("aliases", "").splitlines())]
+        line = _answer_line(before_next_question(f"Answer: {final_text(output)}"))
+        sentence = normalise(_SENTENCE_END.split(line)[0])
+        said = [normalise(line), sentence, *_after_restating(item.question, sentence)]
+        right = bool(set(said) & set(accepted))
+        return Grade(accepted[0] if right else said[-1][:80] or None, accepted[0], float(right), bool(line))
 
 
 def normalise(text: str) -> str:
@@ -63,3 +64,6 @@ def _after_restating(question: str, sentence: str) -> list[str]:
     words, asked = sentence.split(), {*normalise(question).split(), *_LINKS, "it"}
     repeated = next((at for at, word in enumerate(words) if word not in asked), len(words) - 1)
     return [" ".join(words[at + 1 :]) for at in range(repeated) if words[at] in _LINKS]
+
+
+KINDS = {"text": ShortText()}

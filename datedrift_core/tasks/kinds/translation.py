@@ -1,25 +1,16 @@
 """Translation, scored with sacreBLEU (Post, 2018). Each segment keeps its counts, and a corpus score sums them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 from datedrift_core.errors import InputError, log
 from datedrift_core.tasks.item import Item
 from datedrift_core.tasks.kinds.base import Grade, Kind
-from datedrift_core.tasks.kinds.thinking import final_text
+from datedrift_core.tasks.kinds.replies import final_text
+from datedrift_core.tasks.reading.languages import LANGUAGES, translation_items
 
-LANGUAGES = {
-    "ar": "Arabic", "bg": "Bulgarian", "bn": "Bengali", "cs": "Czech", "da": "Danish", "de": "German", "el": "Greek",
-    "en": "English", "es": "Spanish", "et": "Estonian", "fa": "Persian", "fi": "Finnish", "fr": "French",
-    "gu": "Gujarati", "ha": "Hausa", "he": "Hebrew", "hi": "Hindi", "hr": "Croatian", "hu": "Hungarian",
-    "id": "Indonesian", "is": "Icelandic", "it": "Italian", "ja": "Japanese", "kk": "Kazakh", "km": "Khmer",
-    "ko": "Korean", "lt": "Lithuanian", "lv": "Latvian", "nl": "Dutch", "no": "Norwegian", "pl": "Polish",
-    "ps": "Pashto", "pt": "Portuguese", "ro": "Romanian", "ru": "Russian", "sk": "Slovak", "sl": "Slovenian",
-    "sr": "Serbian", "sv": "Swedish", "sw": "Swahili", "ta": "Tamil", "th": "Thai", "tr": "Turkish",
-    "uk": "Ukrainian", "vi": "Vietnamese", "zh": "Chinese",
-}  # fmt: skip
 _WITHOUT_SPACES = {"Chinese", "Japanese", "Khmer", "Thai"}
 
 
@@ -56,6 +47,7 @@ def _warn_once(language: str) -> None:
 
 class Translation(Kind):
     max_tokens = 384
+    read = staticmethod(translation_items)
 
     def ask(self, item: Item, instruction: str | None = None) -> str:
         if not item.extra.get("target_language"):
@@ -69,22 +61,19 @@ class Translation(Kind):
     def prefill(self, item: Item) -> str:
         return f"{_language(item, 'target')}:"
 
-    def example_answer(self, item: Item) -> str:
-        return f"{self.prefill(item)} {item.answer}"
-
-    def grade(self, items: Sequence[Item], outputs: Sequence[str], *, unsafe_code: bool = False) -> list[Grade]:
+    def grade_one(self, item: Item, output: str) -> Grade:
         bleu, chrf = _metrics()
-        grades = []
-        for item, output in zip(items, outputs, strict=True):
-            language = _language(item, "target")
-            if language in _WITHOUT_SPACES:
-                _warn_once(language)
-            text = re.sub(rf"\A\s*\**{re.escape(language)}(?::\*\*|\**:)", "", final_text(output))
-            text = text.strip().partition(f"\n{_language(item, 'source')}:")[0]  # a next segment that the model invents
-            # One line each, or BLEU's tokeniser would join the words around a hyphen at a line's end.
-            segment, reference = " ".join(text.split()), " ".join(str(item.answer).split())
-            [bleu_stats] = bleu._extract_corpus_statistics([segment], [[reference]])
-            [chrf_stats] = chrf._extract_corpus_statistics([segment], [[reference]])
-            score = chrf._compute_score_from_stats(chrf_stats).score / 100
-            grades.append(Grade(None, None, score, bool(segment), list(bleu_stats), list(chrf_stats)))
-        return grades
+        language = _language(item, "target")
+        if language in _WITHOUT_SPACES:
+            _warn_once(language)
+        text = re.sub(rf"\A\s*\**{re.escape(language)}(?::\*\*|\**:)", "", final_text(output))
+        text = text.strip().partition(f"\n{_language(item, 'source')}:")[0]  # a next segment that the model invents
+        # One line each, or BLEU's tokeniser would join the words around a hyphen at a line's end.
+        segment, reference = " ".join(text.split()), " ".join(str(item.answer).split())
+        [bleu_stats] = bleu._extract_corpus_statistics([segment], [[reference]])
+        [chrf_stats] = chrf._extract_corpus_statistics([segment], [[reference]])
+        score = chrf._compute_score_from_stats(chrf_stats).score / 100
+        return Grade(None, None, score, bool(segment), list(bleu_stats), list(chrf_stats))
+
+
+KINDS = {"translation": Translation()}

@@ -8,7 +8,6 @@ from typing import Any
 
 from datedrift_core.errors import InputError, log, suggest
 from datedrift_core.tables import Row, Table, as_text, is_blank, limits, plain_name
-from datedrift_core.tasks.item import KindName
 
 #: Each part's usual column names. The first wins over the others; two of the others are ambiguous.
 NAMES = {
@@ -47,7 +46,7 @@ _OPTION_COLUMN = re.compile(
 class Settings:
     """What the user says about a file where the file itself cannot."""
 
-    kind: KindName | None = None
+    kind: str | None = None
     columns: Mapping[str, str | list[str]] = field(default_factory=dict)
     answer_base: int | None = None
     languages: str | None = None
@@ -57,6 +56,9 @@ class Settings:
 def setting(part: str) -> str:
     """How to name a column, in a study file and on the command line."""
     return f"`columns: {{{part}: COLUMN}}` (--columns {part}=COLUMN)"
+
+
+OR_OPTIONS = f"name the options with {setting('options')}"
 
 
 def quoted(names: Sequence[str]) -> str:
@@ -179,6 +181,18 @@ class Layout:
             cells = (self.text(row, parts[0], only(row.values[column]), required=False) for column in columns)
             found.append(self.text(row, parts[0], "\n\n".join(filter(None, cells)), required=required))
         return found
+
+    def answer_column(self) -> str:
+        """For a question without options."""
+        [column] = self.given["answer"] = self.take("answer", "answer_text") or self.require("answer", "solution")
+        return column
+
+    def answers(self) -> list[list[str]]:
+        """Each row's open answer, and any others that are right too."""
+        column = self.answer_column()
+        cells = ((row, row.values[column]) for row in self.table.rows)
+        lists = ((row, (cell or [None]) if isinstance(cell, list) else [cell]) for row, cell in cells)
+        return [[self.text(row, "answer", answer) for answer in answers] for row, answers in lists]
 
 
 def only(value: object) -> object:

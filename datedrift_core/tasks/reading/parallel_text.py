@@ -6,8 +6,7 @@ from pathlib import Path
 from datedrift_core.errors import InputError, log
 from datedrift_core.tables import read_lines, read_text
 from datedrift_core.tasks.item import Item, ItemSet
-from datedrift_core.tasks.kinds.translation import LANGUAGES
-from datedrift_core.tasks.reading.translation import SETTING, parse_pair
+from datedrift_core.tasks.reading.languages import LANGUAGES, SETTING, parse_pair
 
 _NAME = re.compile(r"(?P<stem>.+?)(?:-(?P<side>src|ref))?\.(?P<language>[a-z]{2})(?:\.txt|\.sgm)?(?:\.gz)?")
 

@@ -7,21 +7,14 @@ from pathlib import Path
 
 from datedrift_core.errors import InputError, log
 from datedrift_core.keys import digest
-from datedrift_core.tables import Table, as_label, plain_name, read_table
-from datedrift_core.tasks.item import Item, ItemSet, KindName
-from datedrift_core.tasks.reading.choice import choice_items
-from datedrift_core.tasks.reading.code import code_items
-from datedrift_core.tasks.reading.layout import EXPECTED, Layout, Settings, quoted, setting
-from datedrift_core.tasks.reading.open_ended import kind_by_answers, number_items, refuse_hidden_options, text_items
-from datedrift_core.tasks.reading.translation import language_columns, translation_items
+from datedrift_core.tables import Table, as_label, as_text, plain_name, read_table
+from datedrift_core.tasks.item import Item, ItemSet
+from datedrift_core.tasks.kinds import get_kind
+from datedrift_core.tasks.kinds.number import is_words, steps_and_result
+from datedrift_core.tasks.reading.languages import language_columns
+from datedrift_core.tasks.reading.layout import EXPECTED, OR_OPTIONS, Layout, Settings, quoted, setting
+from datedrift_core.tasks.reading.options import split_question
 
-READERS = {
-    "choice": choice_items,
-    "number": number_items,
-    "text": text_items,
-    "code": code_items,
-    "translation": translation_items,
-}
 _MMLU_ON_HUB = ("question", "subject", "choices", "answer")
 
 
@@ -53,14 +46,14 @@ def from_table(table: Table, settings: Settings, *, id_prefix: str = "") -> Item
         settings = replace(settings, answer_base=0)
     layout = Layout(table, settings)
     kind = settings.kind or _kind(layout)
-    items = READERS[kind](layout)
+    items = get_kind(kind).read(layout)
     rows = zip(items, _ids(layout, id_prefix), _one_spelling(layout.texts("subject", required=False)), strict=True)
     items = [replace(item, id=name, subject=subject) for item, name, subject in rows]
     if kind not in ("code", "translation") and layout.take("passage"):
         items = _with_passages(items, layout.texts("passage", required=False))
         log.info("%s: %s goes before each question.", table.path, quoted(layout.take("passage")))
     if kind in ("number", "text") and not settings.kind:
-        refuse_hidden_options(layout, kind, items)
+        _refuse_hidden_options(layout, kind, items)
     if unused := layout.filled(layout.unused()):
         remedy = "If one is a passage that the questions need, name it with " + setting("passage")
         log.warning("%s: these columns are not used: %s. %s.", table.path, quoted(unused), remedy)
@@ -76,7 +69,7 @@ def stem(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).stem
 
 
-def _kind(layout: Layout) -> KindName:
+def _kind(layout: Layout) -> str:
     has = layout.candidates
     if layout.take_options():
         return "choice"
@@ -86,7 +79,29 @@ def _kind(layout: Layout) -> KindName:
     if pairs or layout.settings.languages or has("target_language") or "reference" in layout.given:
         return "translation"
     layout.require("question")
-    return kind_by_answers(layout)
+    # Most rows decide, so that a slip in one is refused, not graded.
+    answers = [steps_and_result(texts[0])[1] for texts in layout.answers()]
+    if 2 * sum(bool(re.fullmatch(r"\(?[A-Za-z][).]?", answer)) for answer in answers) > len(answers):
+        if not any(split_question(question)[1] for question in layout.texts("question")):
+            raise layout.error(f"the answers are letters. Set `kind: text` (--kind text), or {OR_OPTIONS}.")
+        return "choice"
+    return "text" if 2 * sum(map(is_words, answers)) > len(answers) else "number"
+
+
+def _refuse_hidden_options(layout: Layout, kind: str, items: list[Item]) -> None:
+    """Answers that point at options which were not recognised would otherwise pass for open answers."""
+    spare, rows = layout.filled(layout.unused()), layout.table.rows
+    lists = [name for name in spare if re.search(r"^\[|\|", as_text(rows[0].values[name]))]
+    most = 26 if lists else len(spare)
+    indexes = most >= 2 and all(re.fullmatch(r"\d\d?", str(item.answer)) and int(item.answer) <= most for item in items)
+    texts = all(
+        any(str(item.answer) in as_text(row.values[name]) for name in lists)
+        or (len(spare) >= 2 and str(item.answer) in (as_text(row.values[name]) for name in spare))
+        for item, row in zip(items, rows, strict=True)
+    )
+    if texts if kind == "text" else indexes:
+        problem = f"the answers may be open ones, or point at options in {quoted(spare)}."
+        raise layout.error(f"{problem} Set `kind: {kind}` (--kind {kind}), or {OR_OPTIONS}.")
 
 
 def _with_passages(items: list[Item], passages: list[str]) -> list[Item]:

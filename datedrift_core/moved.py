@@ -27,23 +27,24 @@ MOVED = {
     "charts.widgets": "analysis.charts.widgets",
     "charts.year": "analysis.date_effect.daily_charts",
     "commands": "",
-    "commands.audit": "cli.audit",
-    "commands.doctor": "cli.doctor",
-    "commands.export": "cli.export",
-    "commands.grade": "cli.grade",
-    "commands.import_logs": "cli.import_logs",
-    "commands.items": "cli.items",
-    "commands.notebooks": "cli.notebooks",
-    "commands.pin": "cli.pin",
-    "commands.prompts": "cli.prompts",
-    "commands.regrade": "cli.regrade",
-    "commands.report": "cli.report",
-    "commands.run": "cli.run",
-    "commands.status": "cli.status",
-    "commands.study_flags": "cli.study_flags",
-    "commands.sweep": "cli.sweep",
-    "commands.variance": "cli.variance",
-    "commands.watch": "cli.watch",
+    "commands.audit": "cli.templates",
+    "commands.audit:audit": "auditing:audit",
+    "commands.doctor": "cli.sweeps",
+    "commands.export": "cli.results",
+    "commands.grade": "cli.questions",
+    "commands.import_logs": "cli.results",
+    "commands.items": "cli.questions",
+    "commands.notebooks": "cli.results",
+    "commands.pin": "cli.templates",
+    "commands.prompts": "cli.sweeps",
+    "commands.regrade": "cli.sweeps",
+    "commands.report": "cli.results",
+    "commands.run": "cli.sweeps",
+    "commands.status": "cli.results",
+    "commands.study_flags": "cli.sweeps",
+    "commands.sweep": "cli.sweeps",
+    "commands.variance": "cli.results",
+    "commands.watch": "cli.sweeps",
     "engines.devices:resolve_dtype": "engines:resolve_dtype",
     "engines:settle": "released.engines:settle",
     "prompts.pinning:pin": "prompts.fix:pin",
@@ -135,6 +136,13 @@ MOVED = {
     "tasks.reading.cells": "tasks.reading.layout",
     "tasks.reading.from_table": "tasks.from_table",
     "tasks.reading.number_items": "tasks.kinds.number",
+}
+# What was a command's module is now the `Command` of that name.
+MOVED |= {
+    f"{old}:{part}": f"{MOVED[old]}:{old.removeprefix('commands.')}.{part}"
+    for old in MOVED
+    for part in ("configure", "run")
+    if old.startswith("commands.") and ":" not in old and old != "commands.study_flags"
 }
 
 

@@ -18,7 +18,7 @@ from tiny_models import CHATML, save_tiny_model
 from datedrift_core import Run, load_study
 from datedrift_core.analysis.result import Result
 from datedrift_core.cli import _parser
-from datedrift_core.cli.study_flags import read_study
+from datedrift_core.cli.sweeps import read_study
 from datedrift_core.report.notebooks import choose_notebooks, copy_notebooks, share_parameters
 
 ROOT = Path(__file__).parents[1]

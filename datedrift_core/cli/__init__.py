@@ -1,34 +1,34 @@
-"""The `datedrift` command: parse the arguments, hand over to the command's module, turn errors into exit codes."""
+"""The `datedrift` command: parse the arguments, hand over to the chosen command, turn errors into exit codes."""
 
 import argparse
 import logging
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from importlib.metadata import version
+from pkgutil import resolve_name
 
 from datedrift_core.errors import InputError, NotebookError, log
 
-#: Each module has `configure(parser)` and `run(args) -> int`. Only the chosen one is imported.
+#: Where each `Command` is, and its summary. Only the chosen one is imported, so that `--help` answers at once.
 COMMANDS = {
-    "audit": ("audit", "say whether a chat template or a provider puts a date in the prompt"),
-    "pin": ("pin", "print a chat template with its date fixed or gone"),
-    "run": ("run", "sweep a study, analyse it and publish the report"),
-    "sweep": ("sweep", "the sweep alone"),
-    "watch": ("watch", "add today's answers from a hosted model to a run"),
-    "report": ("report", "analyse runs and publish the report"),
-    "notebooks": ("notebooks", "copy the notebooks to a folder, to open them in JupyterLab"),
-    "status": ("status", "count a run's cells: done, failed and left"),
-    "doctor": ("doctor", "say what works on this machine, and check an engine"),
-    "export": ("export", "write a run's cells as CSV or Parquet"),
-    "items": ("items", "show how a source of questions was read"),
-    "prompts": ("prompts", "show what the model would get, without loading weights"),
-    "grade": ("grade", "grade generated answers"),
-    "regrade": ("regrade", "grade a run's stored answers again"),
-    "compare": ("compare", "say whether one model's lead over another holds"),
-    "variance": ("variance", "variance components of any table"),
-    "import": ("import_logs", "turn other harnesses' per-item logs into a run"),
+    "audit": ("templates:audit", "say whether a chat template or a provider puts a date in the prompt"),
+    "pin": ("templates:pin", "print a chat template with its date fixed or gone"),
+    "run": ("sweeps:run", "sweep a study, analyse it and publish the report"),
+    "sweep": ("sweeps:sweep", "the sweep alone"),
+    "watch": ("sweeps:watch", "add today's answers from a hosted model to a run"),
+    "report": ("results:report", "analyse runs and publish the report"),
+    "notebooks": ("results:notebooks", "copy the notebooks to a folder, to open them in JupyterLab"),
+    "status": ("results:status", "count a run's cells: done, failed and left"),
+    "doctor": ("sweeps:doctor", "say what works on this machine, and check an engine"),
+    "export": ("results:export", "write a run's cells as CSV or Parquet"),
+    "items": ("questions:items", "show how a source of questions was read"),
+    "prompts": ("sweeps:prompts", "show what the model would get, without loading weights"),
+    "grade": ("questions:grade", "grade generated answers"),
+    "regrade": ("sweeps:regrade", "grade a run's stored answers again"),
+    "compare": ("results:compare", "say whether one model's lead over another holds"),
+    "variance": ("results:variance", "variance components of any table"),
+    "import": ("results:import_logs", "turn other harnesses' per-item logs into a run"),
 }
 
 
@@ -38,12 +38,10 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"datedrift {version('datedrift')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, (module_name, summary) in COMMANDS.items():
+    for name, (home, summary) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
         if name == chosen:
-            module = import_module(f"datedrift_core.cli.{module_name}")
-            module.configure(command)
-            command.set_defaults(handler=module.run)
+            resolve_name(f"{__name__}.{home}").configure(command)
     return parser
 
 

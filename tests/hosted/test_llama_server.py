@@ -15,7 +15,7 @@ import pytest
 from quizzes import write_quiz, write_rows
 
 from datedrift_core import InputError, load_run, pin, run_sweep
-from datedrift_core.cli.audit import audit
+from datedrift_core.auditing import audit
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is missing")]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

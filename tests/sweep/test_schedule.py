@@ -149,7 +149,7 @@ def test_a_screened_study_is_shared_out_by_model(study, tmp_path, instant):
 
 
 def test_a_large_sweep_is_counted_without_reading_it_back(study, tmp_path, instant, cli, monkeypatch):
-    monkeypatch.setattr("datedrift_core.cli.sweep._MOST_READ_BACK", 10)
+    monkeypatch.setattr("datedrift_core.cli.sweeps._MOST_READ_BACK", 10)
     study |= {"factors": {"order": 3}, "design": "sampled"}
     text = cli("sweep", written(tmp_path, study), "--out", tmp_path / "run")[1]
     assert f"{len(load_run(tmp_path / 'run').cells)} cells done, 0 failed, 0 left. `datedrift status" in text

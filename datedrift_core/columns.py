@@ -1,4 +1,4 @@
-"""The columns of a table of cells: what the run folder hands to the statistics. docs/run-format.md explains each."""
+"""The columns of a table of cells: what the run folder hands to the statistics. docs/runs.md explains each."""
 
 from typing import Any
 

@@ -33,7 +33,6 @@ COMMANDS = [(page, line.strip()) for page, _, text in BLOCKS for line in COMMAND
 #: These need a server, a GPU or a cluster, and have tests of their own. Here their flags and studies are checked.
 ELSEWHERE = re.compile(r"http|paper/|vllm|\bray\b|SLURM|^(watch|doctor)")
 SMALL = ["models=[tiny]", "tasks=[{source: starter, limit: 3}]", "factors={}", "design=full", "budget=null"]
-TABLE = simulate_cells(["m"], items=8, days=3, wording=["none", "expert"])
 
 
 @pytest.fixture(scope="module")
@@ -43,14 +42,11 @@ def workspace(tmp_path_factory, tiny_folder):
     save_tiny_model(folder / "HuggingFaceTB/SmolLM2-135M-Instruct", vocab_size=4096)
     dated = "Today Date: {{ strftime_now('%d %B %Y') }}\n" + CHATML
     save_tiny_model(folder / "HuggingFaceTB/SmolLM3-3B", chat_template=dated)
-    study = next(text for page, language, text in BLOCKS if (page, language) == ("README.md", "yaml"))
-    for name in ("study.yaml", "my-study.yaml"):
-        (folder / name).write_text(study)
+    study = next(text for page, language, text in BLOCKS if (page, language) == ("guide.md", "yaml"))
+    (folder / "study.yaml").write_text(study)
     (folder / "outputs").mkdir()
     (folder / "outputs/example").symlink_to(ROOT / "outputs/example")
-    (folder / "data/mmlu/test").mkdir(parents=True)
-    (folder / "data/mmlu/test/anatomy_test.csv").write_text("How many hands has a person?,one,two,three,four,B\n")
-    TABLE.to_csv(folder / "scores.csv", index=False)
+    simulate_cells(["m"], items=8, days=3).to_csv(folder / "scores.csv", index=False)
     quiz = {"Frage": ["2 + 2?"], "W": ["drei"], "X": ["vier"], "Y": ["elf"], "Z": ["eins"], "answer": [2]}
     pd.DataFrame(quiz).to_excel(folder / "quiz.xlsx", index=False)
     write_rows(folder / "gsm8k.jsonl", [{"question": "9 eggs at $2 each cost?", "answer": "9 * 2\n#### 18"}])
@@ -74,8 +70,7 @@ def test_each_study_or_part_of_one_is_valid(page, text, workspace, monkeypatch):
 @pytest.mark.parametrize("page", dict.fromkeys(page for page, language, _ in BLOCKS if language == "python"))
 def test_the_python_of_each_page_runs(page, workspace, monkeypatch):
     monkeypatch.chdir(workspace)
-    monkeypatch.setattr("datedrift_core.load_study", lambda study, sets=(): load_study(study, [*sets, *SMALL]))
-    names = {"table": TABLE}
+    names = {}
     for text in (text for name, language, text in BLOCKS if (name, language) == (page, "python")):
         exec(compile(text, page, "exec"), names)
     assert [name for name, one in names.items() if isinstance(one, Result) and one.table.empty] == []
@@ -113,11 +108,12 @@ def test_each_report_names_notebooks_and_parameters_that_exist(page, line, works
 def test_each_command_runs(page, line, workspace, monkeypatch, cli, tmp_path):
     monkeypatch.chdir(workspace)
     name, *words = words_of(line)
+    small = [word for setting in SMALL for word in ("--set", setting)]
     if name in ("run", "sweep"):
         # `run` is `sweep` and then `report`, which takes long and is run whole in test_end_to_end.py.
-        name, words = "sweep", [*words, "--out", tmp_path, *(word for each in SMALL for word in ("--set", each))]
-    elif name in ("status", "export"):
-        words[0] = "outputs/example"
+        name, words = "sweep", [*words, "--out", tmp_path, *small]
+    elif name == "prompts":
+        words += small
     elif name == "grade":
         words[0] += ".jsonl"  # the benchmark itself would come from the Hub
     code, _, errors = cli(name, *words)
@@ -133,3 +129,11 @@ def test_links_between_pages_lead_somewhere():
                 titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
                 assert anchor in slugs, f"{page.name} links to {target}#{anchor}"
+
+
+def test_each_page_that_the_code_names_exists():
+    files = [*ROOT.glob("datedrift_core/**/*.py"), *ROOT.glob("benchmarks/*.py"), *ROOT.glob("params/**/*.yaml")]
+    files += [*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("tests/released/notebooks/*.ipynb")]
+    named = {page for file in files for page in re.findall(r"\bdocs/[\w-]+\.md", file.read_text())}
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []

@@ -80,7 +80,7 @@ def _field_names(value: Any) -> Iterator[str]:
 
 
 class Served(Section):
-    """docs/hosted.md explains each."""
+    """docs/models.md explains each."""
 
     url: str | None = None
     api: Literal["auto", "raw", "chat"] = "auto"

@@ -1,6 +1,6 @@
 """Which cells of an item × day grid to measure, and which to infer. Arrays alone, so a full grid can replay it.
 
-docs/screening.md explains the method. Every choice follows from the seed and from the cells that were asked for, so a
+docs/statistics.md explains the method. Every choice follows from the seed and from the cells that were asked for, so a
 resumed run asks for the same cells again.
 """
 

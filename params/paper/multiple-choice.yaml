@@ -1,6 +1,6 @@
 # Sanz-Guerrero, Bui, Mager and von der Wense (2026), arXiv:2609.36931: multiple choice on every day of 2024.
 # The other studies in this folder extend this one, so the nine models are listed here alone.
-# "Our choice" marks what the paper's protocol leaves open. docs/paper.md lists every difference.
+# "Our choice" marks what the paper's protocol leaves open. docs/paper.md lists the main differences.
 name: paper-multiple-choice
 
 # Our choice: the engine, the precision, and how the models lie on GPUs of 80 GB. Each `name` is the paper's.

@@ -28,7 +28,7 @@ _SPENT = re.compile(r"insufficient_quota|billing_hard_limit|credit balance")
 
 
 class Endpoint(Protocol):
-    """A model on a server. docs/hosted.md explains each."""
+    """A model on a server. docs/models.md explains each."""
 
     id: str
     url: str | None

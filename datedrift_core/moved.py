@@ -131,11 +131,14 @@ MOVED = {
     "sweep.screen:screen": "sweep.screened_sweep:sweep_screened",
     "tasks.kinds.stated": "tasks.kinds.replies",
     "tasks.kinds.thinking": "tasks.kinds.replies",
+    "tasks.paths": "tasks.sources",
     "tasks.reading.answers": "tasks.reading.choice",
-    "tasks.reading.by_kind": "tasks.reading.choice tasks.kinds.code tasks.reading.languages",
+    "tasks.reading.by_kind": "tasks.reading.choice tasks.kinds.code tasks.reading.translation",
     "tasks.reading.cells": "tasks.reading.layout",
     "tasks.reading.from_table": "tasks.from_table",
+    "tasks.reading.languages": "tasks.reading.translation",
     "tasks.reading.number_items": "tasks.kinds.number",
+    "tasks.reading.parallel_text": "tasks.reading.translation",
 }
 # What was a command's module is now the `Command` of that name.
 MOVED |= {

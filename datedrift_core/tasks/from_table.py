@@ -11,9 +11,9 @@ from datedrift_core.tables import Table, as_label, as_text, plain_name, read_tab
 from datedrift_core.tasks.item import Item, ItemSet
 from datedrift_core.tasks.kinds import get_kind
 from datedrift_core.tasks.kinds.number import is_words, steps_and_result
-from datedrift_core.tasks.reading.languages import language_columns
 from datedrift_core.tasks.reading.layout import EXPECTED, OR_OPTIONS, Layout, Settings, quoted, setting
 from datedrift_core.tasks.reading.options import split_question
+from datedrift_core.tasks.reading.translation import language_columns
 
 _MMLU_ON_HUB = ("question", "subject", "choices", "answer")
 
@@ -90,7 +90,7 @@ def _kind(layout: Layout) -> str:
 
 def _refuse_hidden_options(layout: Layout, kind: str, items: list[Item]) -> None:
     """Answers that point at options which were not recognised would otherwise pass for open answers."""
-    spare, rows = layout.filled(layout.unused()), layout.table.rows
+    spare, rows = layout.filled(layout.unused()), layout.rows
     lists = [name for name in spare if re.search(r"^\[|\|", as_text(rows[0].values[name]))]
     most = 26 if lists else len(spare)
     indexes = most >= 2 and all(re.fullmatch(r"\d\d?", str(item.answer)) and int(item.answer) <= most for item in items)
@@ -125,9 +125,9 @@ def _one_spelling(labels: list[str]) -> list[str]:
 
 def _ids(layout: Layout, prefix: str) -> list[str]:
     if not any(layout.texts("id", required=False)):
-        return [f"{prefix}{number}" for number in range(len(layout.table.rows))]
+        return [f"{prefix}{number}" for number in range(len(layout.rows))]
     first: dict[str, str] = {}
-    for row, name in zip(layout.table.rows, _one_spelling(layout.texts("id")), strict=True):
+    for row, name in zip(layout.rows, _one_spelling(layout.texts("id")), strict=True):
         if name in first:
             remedy = f"Make the ids unique, or choose with {setting('id')}; an empty name numbers the rows."
             raise layout.error(f'the id "{name[:60]}" is already that of {first[name]}. {remedy}', row)

@@ -34,7 +34,7 @@ def load(source: str, metric: str | None) -> list[tuple["HarnessKind", ItemSet]]
         if len(members) > 1 and len({digest(kind.definition) for kind in members}) == 1:
             members = [HarnessKind(loaded["tasks"], metric)]
             return [(members[0], members[0].item_set(next(iter(loaded["groups"]), name)))]
-        return [(kind, kind.item_set(next(iter(kind.tasks)), len(members) > 1)) for kind in members]
+        return [(kind, kind.item_set(kind.label, len(members) > 1)) for kind in members]
 
 
 def _found(name: str) -> Any:
@@ -69,7 +69,8 @@ class HarnessKind(Kind):
         from lm_eval.models.utils import normalize_gen_kwargs
 
         self.tasks, (label, task) = tasks, next(iter(tasks.items()))
-        config = task.config
+        self.label, config = label, task.config
+        self.has_description = any(each.config.description for each in tasks.values())
         if task.OUTPUT_TYPE == "loglikelihood_rolling" or getattr(task, "MULTIMODAL", False) or config.repeats > 1:
             raise InputError(f"{label} has no chat prompt, or has images, sound or `repeats`. It cannot be swept.")
         self.generates = self.own_scorer = task.OUTPUT_TYPE == "generate_until"
@@ -93,10 +94,6 @@ class HarnessKind(Kind):
     @property
     def name(self) -> str:
         return "text" if self.generates else "text_choice" if self.picks_option else "other"
-
-    @property
-    def has_description(self) -> bool:
-        return any(task.config.description for task in self.tasks.values())
 
     def item_set(self, name: str, in_group: bool = True) -> ItemSet:
         items = []
@@ -147,7 +144,7 @@ class HarnessKind(Kind):
     def chat(self, item: Item, shots: int, shot_set: int) -> Chat:
         if (shots, shot_set) not in self._chats:
             # An item's examples depend on the draws for all items before it.
-            with user_code(f"{HARNESS}{next(iter(self.tasks))} with {shots} shots"):
+            with user_code(f"{HARNESS}{self.label} with {shots} shots"):
                 for task in self.tasks.values():
                     task.set_fewshot_seed(_FEWSHOT_SEED + shot_set)
                 made = {name: self._requests(*source, shots)[0] for name, source in self._sources.items()}
@@ -169,15 +166,7 @@ class HarnessKind(Kind):
 
     def check_ready(self, unsafe_code: bool = False) -> None:
         if not unsafe_code and any(task.config.unsafe_code for task in self.tasks.values()):
-            raise InputError(
-                f"{next(iter(self.tasks))} runs generated code with no sandbox. Pass --unsafe-code for that."
-            )
-
-    def pose(self, item: Item) -> str:
-        return item.question
-
-    def example_answer(self, item: Item) -> str:
-        return str(item.answer)
+            raise InputError(f"{self.label} runs generated code with no sandbox. Pass --unsafe-code for that.")
 
     def continuations(self, item: Item) -> list[Continuation]:
         return self._continuations.get(item.id, [])
@@ -185,13 +174,10 @@ class HarnessKind(Kind):
     def score_texts(self, item: Item, likelihoods: Sequence[tuple[float, bool]]) -> float:
         return self._scored(item, likelihoods)[0]
 
-    def grade(self, items: Sequence[Item], outputs: Sequence[str], *, unsafe_code: bool = False) -> list[Grade]:
-        grades = []
-        for item, output in zip(items, outputs, strict=True):
-            score, (kept,) = self._scored(item, [output])
-            said = "" if kept == "[invalid]" else str(kept).strip()[:80]
-            grades.append(Grade(said or None, str(item.answer)[-80:], score, bool(said)))
-        return grades
+    def grade_one(self, item: Item, output: str) -> Grade:
+        score, (kept,) = self._scored(item, [output])
+        said = "" if kept == "[invalid]" else str(kept).strip()[:80]
+        return Grade(said or None, str(item.answer)[-80:], score, bool(said))
 
     def _scored(self, item: Item, responses: Sequence[Any]) -> tuple[float, list[Any]]:
         from lm_eval.api.instance import Instance

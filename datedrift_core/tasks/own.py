@@ -15,7 +15,7 @@ from datedrift_core.tasks.item import Item, ItemSet
 from datedrift_core.tasks.kinds import Grade, Kind
 from datedrift_core.tasks.kinds.base import Continuation
 from datedrift_core.tasks.reading.layout import Settings
-from datedrift_core.tasks.reading.parallel_text import language_of
+from datedrift_core.tasks.reading.translation import language_of
 from datedrift_core.tasks.sources import is_benchmark, items_from_rows
 from datedrift_core.tasks.user_code import as_score, user_code
 

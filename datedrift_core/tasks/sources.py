@@ -1,4 +1,4 @@
-"""From a benchmark's name or a path to its items."""
+"""From a benchmark's name or a path to its items. A benchmark's own files are known by their content."""
 
 import difflib
 from collections.abc import Iterable, Mapping
@@ -8,13 +8,22 @@ from typing import Any
 
 from datedrift_core.errors import InputError
 from datedrift_core.tables.json_rows import table_of
-from datedrift_core.tasks.benchmarks import BENCHMARKS, canonical_name, load_benchmark
+from datedrift_core.tasks.benchmarks import BENCHMARKS, canonical_name, gpqa, load_benchmark, mmlu
 from datedrift_core.tasks.benchmarks.locate import Folder
-from datedrift_core.tasks.from_table import from_table
+from datedrift_core.tasks.from_table import from_table, open_table, read_items, stem
 from datedrift_core.tasks.item import ItemSet
-from datedrift_core.tasks.paths import read_file, read_folder
-from datedrift_core.tasks.reading.languages import parse_pair
 from datedrift_core.tasks.reading.layout import Settings
+from datedrift_core.tasks.reading.translation import from_either_side, language_of, parse_pair, partners
+
+_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
+#: Where the publishers keep the dev split, seen from the test split.
+_DEV_SPLITS = {
+    "ARC-*-Test.jsonl": ("{arc}-Dev.jsonl",),
+    "test/*_test.csv": ("../dev/{subject}_dev.csv",),
+    "gsm8k/test.jsonl": ("train*.jsonl",),
+    "grade_school_math/data/test.jsonl": ("train.jsonl",),
+    "test-00000-of-00001.parquet": ("dev-00000-of-00001.parquet", "validation-00000-of-00001.parquet"),
+}
 
 
 def is_benchmark(source: str) -> bool:
@@ -33,7 +42,7 @@ def load_items(
     header: bool | None = None,
 ) -> ItemSet:
     """Read a benchmark by name, from `data_dir` or else the Hugging Face Hub, or a file or folder by path."""
-    settings = _checked(Settings(kind, columns or {}, answer_base, languages, header))
+    settings = Settings(kind, columns or {}, answer_base, languages, header)
     name = canonical_name(source)
     found = _by_name(name, data_dir, settings) if name else _by_path(Path(source).expanduser(), settings)
     if kind not in (None, found.kind):
@@ -48,14 +57,7 @@ def items_from_rows(name: str, rows: Iterable[Mapping[str, Any]], **settings: An
         return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, tuple) else value
 
     entries = [(f"item {at}", {str(key): plain(row[key]) for key in row}) for at, row in enumerate(rows, 1)]
-    given = Settings(**{key: value for key, value in settings.items() if value is not None})
-    return replace(from_table(table_of(Path(name), entries), _checked(given)), name=name)
-
-
-def _checked(settings: Settings) -> Settings:
-    if settings.answer_base not in (None, 0, 1):
-        raise InputError(f"`answer_base` is {settings.answer_base}. It is the index of the first option: 0 or 1.")
-    return settings
+    return replace(from_table(table_of(Path(name), entries), Settings(**settings)), name=name)
 
 
 def _by_name(name: str, data_dir: Path | None, settings: Settings) -> ItemSet:
@@ -79,3 +81,53 @@ def _by_path(path: Path, settings: Settings) -> ItemSet:
     nearest = difflib.get_close_matches(path.name, names + beside, n=1)
     hint = f'Did you mean "{nearest[0]}"?' if nearest else f"The benchmarks are {', '.join(names)}."
     raise InputError(f"{path}: there is no such file, folder or benchmark. {hint}")
+
+
+def read_file(path: Path, settings: Settings) -> ItemSet:
+    if language_of(path) and settings.kind in (None, "translation"):
+        return from_either_side(path, settings.languages)
+    table = open_table(path, settings)
+    if (is_gpqa := gpqa.recognises(table)) and not settings.columns:
+        return gpqa.read(table)
+    found, dev = from_table(table, settings), _dev_split(path)
+    splits = [found.items, read_items(dev, settings, "dev/") if dev else ()]
+    if found.kind == "choice" and not any(item.subject for item in found.items):
+        splits = [tuple(replace(item, subject=mmlu.subject_of(path)) for item in split) for split in splits]
+    return replace(found, items=splits[0], examples=splits[1], gated=is_gpqa or bool(table.column("Canary String")))
+
+
+def _dev_split(path: Path) -> Path | None:
+    names = {"arc": stem(path).removesuffix("-Test"), "subject": mmlu.subject_of(path)}
+    patterns = (each for test, patterns in _DEV_SPLITS.items() if path.absolute().match(test) for each in patterns)
+    return next((found for pattern in patterns for found in sorted(path.parent.glob(pattern.format(**names)))), None)
+
+
+def read_folder(path: Path, settings: Settings) -> ItemSet:
+    folder = Folder(path, depth=2)
+    named = [name for name, benchmark in BENCHMARKS.items() if benchmark.test and benchmark.test.in_folder(folder)]
+    if len(named) > 1:
+        raise InputError(f"{path} holds {', '.join(named)}. Give one of these names, with this folder as --data-dir.")
+    if named and not (settings.columns or settings.answer_base is not None):
+        if named == ["mmlu"] and path.resolve().name == "test":
+            beside = Folder(path.resolve().parent / "dev", depth=0)
+            examples = mmlu.read_subjects(mmlu.DEV.in_folder(beside), id_prefix="dev/") if beside.path.is_dir() else ()
+            return replace(load_benchmark("mmlu", folder), examples=examples)
+        return load_benchmark(named[0], folder)
+    tables = [file for file in folder.files if file.name.lower().removesuffix(".gz").endswith(_TABLES)]
+    if len(tables) > 1 and all(map(mmlu.subject_of, tables)) and settings == Settings():
+        return ItemSet(path.resolve().name, "choice", mmlu.read_subjects(tables))
+    candidates = tables + _parallel_texts(folder, settings.languages)
+    chosen = [file for file in candidates if stem(file).lower().partition("-")[0] == "test"] or candidates
+    if len(chosen) != 1:
+        names = ", ".join(str(Path(*file.parts[-2:])) for file in chosen[:5]) + (", ..." if len(chosen) > 5 else "")
+        holds = f"several sets of questions ({names})" if chosen else "no table and no parallel text"
+        raise InputError(f"{path} holds {holds}. Give the path of one file.")
+    found = read_file(chosen[0], settings)
+    return replace(found, name=path.resolve().name) if found.name.startswith("test") else found
+
+
+def _parallel_texts(folder: Folder, languages: str | None) -> list[Path]:
+    """One file of each set of parallel texts."""
+    wanted = set(parse_pair(languages)) if languages else set()
+    sets = ((file, own, partners(file)) for file in folder.files if (own := language_of(file)))
+    return [file for file, own, others in sets if others and own < min(others) and wanted <= {own, *others}]

@@ -1,51 +1,43 @@
 """Find, by rules on their English wording, the items whose answer can change with the date."""
 
 import re
+from functools import partial
 
 from datedrift_core.dates import MONTHS, WEEKDAYS
 from datedrift_core.tasks.item import Item
 
+_rule = partial(re.compile, flags=re.IGNORECASE)
 _YEAR = r"(?:1[5-9]|20)\d\d"
-_SETS_DATE = re.compile(
+_SETS_DATE = _rule(
     rf"\b(?:today(?:'s date)? is|the current (?:year|date) is|this year is|it is (?:now|currently)) (?:an? |the )?"
-    rf"(?:{'|'.join(WEEKDAYS + MONTHS)}|{_YEAR})\b",
-    re.IGNORECASE,
+    rf"(?:{'|'.join(WEEKDAYS + MONTHS)}|{_YEAR})\b"
 )
-_ASKS_DATE = re.compile(
+_ASKS_DATE = _rule(
     r"\b(?:(?:what|which) (?:day|date|month|year|weekday)(?: of the \w+)? (?:is it|is today|are we in)"
     r"|(?:today|tomorrow|yesterday)'s date|what(?: is|'s) the current (?:year|month|date)"
     r"|(?:what|which) (?:day|date|month|year|weekday)\b[^.?]{0,60}\b(?:today|tomorrow|yesterday|from now)"
-    r"|how many (?:days|weeks|months) (?:are (?:there |left )?|is it |remain )(?:until|till|in this))\b",
-    re.IGNORECASE,
+    r"|how many (?:days|weeks|months) (?:are (?:there |left )?|is it |remain )(?:until|till|in this))\b"
 )
-_TIME_SINCE = re.compile(
-    r"\bhow old (?:is|are|would)\b|\bhow (?:long|many years) ago\b|\bhow many years have passed\b", re.IGNORECASE
-)
-_PRESENT = re.compile(
+_TIME_SINCE = _rule(r"\bhow old (?:is|are|would)\b|\bhow (?:long|many years) ago\b|\bhow many years have passed\b")
+_PRESENT = _rule(
     r"\b(?:currently|presently|at present|at the moment|right now|the (?:latest|newest) (?!in\b)\w+|most recent"
     r"|(?:this|last|next) year|the current (?:president|prime minister|leader|head|king|queen|pope|ceo|champion|holder"
-    r"|record|population|world|version|number|estimate)|(?:today|now|nowadays|these days)(?=\?$))\b",
-    re.IGNORECASE,
+    r"|record|population|world|version|number|estimate)|(?:today|now|nowadays|these days)(?=\?$))\b"
 )
 #: Mostly said of things that last ("cars today use less fuel"), so they count only beside one that `_CHANGES`.
-_THESE_DAYS = re.compile(
+_THESE_DAYS = _rule(
     r"\b(?:nowadays|these days|today|so far|to date(?=\W*$)|(?:is|are) now|now(?=\W*$)"
-    r"|(?:in|over|during) the (?:last|past) (?:\w+ )?(?:years|decades?))\b",
-    re.IGNORECASE,
+    r"|(?:in|over|during) the (?:last|past) (?:\w+ )?(?:years|decades?))\b"
 )
-_CHANGES = re.compile(
+_CHANGES = _rule(
     r"^who\b|\b(?:how (?:many|much)|the (?:number|share|percentage|population|price|risk|record) of"
-    r"|the (?:most|least|leading|top|(?!best|interest|\w?est\b|forest)\w+est))\b",
-    re.IGNORECASE,
+    r"|the (?:most|least|leading|top|(?!best|interest|\w?est\b|forest)\w+est))\b"
 )
 #: What an author, a school or a faith holds does not go out of date, nor does "as we know it today".
-_TIMELESS = re.compile(
-    r"^according to (?!.*\b(?:latest|recent|current)\b)|\bas (?:we|it is) [\w ]+ today", re.IGNORECASE
-)
-_ANCHORED = re.compile(rf"\b(?:as of|as at) (?:\w+ ){{0,2}}{_YEAR}\b|^in {_YEAR}\b", re.IGNORECASE)
-_SCENARIO = re.compile(
-    r"^(?:an?|if|in an?|you|your|dr|mrs?|ms)\b|\b(?:suppose|assum\w+|he|she|his|her)\b|[$€£]\d|refers to the following",
-    re.IGNORECASE,
+_TIMELESS = _rule(r"^according to (?!.*\b(?:latest|recent|current)\b)|\bas (?:we|it is) [\w ]+ today")
+_ANCHORED = _rule(rf"\b(?:as of|as at) (?:\w+ ){{0,2}}{_YEAR}\b|^in {_YEAR}\b")
+_SCENARIO = _rule(
+    r"^(?:an?|if|in an?|you|your|dr|mrs?|ms)\b|\b(?:suppose|assum\w+|he|she|his|her)\b|[$€£]\d|refers to the following"
 )
 # A sentence before the question, or three sentences.
 _SCENE = re.compile(r"(?:(?<![A-Z])|(?<=\d [A-Z]{2}))[.!?][\"”]? [A-Z].*\?|[a-z\d][.!?] [A-Z].*[a-z\d][.!?] [A-Z]")

@@ -5,7 +5,7 @@ from datedrift_core.tasks.benchmarks.locate import Benchmark, Folder, Split
 from datedrift_core.tasks.from_table import read_items
 from datedrift_core.tasks.item import ItemSet
 from datedrift_core.tasks.reading.layout import Settings
-from datedrift_core.tasks.reading.parallel_text import from_pair, language_of, partners
+from datedrift_core.tasks.reading.translation import from_either_side, language_of
 
 _YEARS_ON_HUB = range(14, 19)
 
@@ -28,9 +28,7 @@ def load(name: str, folder: Folder | None) -> ItemSet:
         )
     path = test.path(folder)
     if language_of(path):
-        if "en" not in partners(path):
-            raise InputError(f"{path} has no English source beside it. Add {news}.en.")
-        return ItemSet(name, "translation", from_pair(partners(path)["en"], path))
+        return ItemSet(name, "translation", from_either_side(path, f"en-{target}").items)
     # The Hub's files are named alike in every year.
     if folder and not any(part.endswith(edition) for part in path.parts):
         raise InputError(f"{path} may be of any year. Keep it under a folder named {edition}, or give its path.")

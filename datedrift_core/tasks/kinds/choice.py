@@ -117,6 +117,8 @@ class ReasonedChoice(Kind):
 
 
 class DirectChoice(ReasonedChoice):
+    """The same question, with room for the letter alone."""
+
     generates = False
     max_tokens = 1
     instruction = ""

@@ -21,7 +21,7 @@ def code_items(layout: Layout) -> list[Item]:
     if not solutions and tests == ["test_list"] and not layout.take("entry_point") and "code" in layout.unused():
         solutions = layout.given["solution"] = ["code"]
     items = []
-    for row, named in zip(layout.table.rows, layout.texts("entry_point", required=False), strict=True):
+    for row, named in zip(layout.rows, layout.texts("entry_point", required=False), strict=True):
         stub, test = _code(layout, row, "question", stubs), _code(layout, row, "test", setup + tests)
         solution = _code(layout, row, "solution", solutions, required=False)
         named = named or next(reversed(re.findall(r"^def (\w+)", stub, re.M)), "")

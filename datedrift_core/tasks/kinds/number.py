@@ -36,7 +36,7 @@ def steps_and_result(answer: str) -> tuple[str, str]:
 
 
 def number_items(layout: Layout) -> list[Item]:
-    rows, questions = layout.table.rows, layout.texts("question")
+    rows, questions = layout.rows, layout.texts("question")
     if questions[-1].lower().rstrip(":") in ("total", "grand total", "sum"):
         raise layout.error("this is a total, not a question. Remove the row.", rows[-1])
     column = layout.answer_column()
@@ -48,7 +48,7 @@ def number_items(layout: Layout) -> list[Item]:
             problem = f'the answer "{others[0][:60]}" is not a number. Correct it; or {OR_OPTIONS}; or set `kind`'
             row = rows[results.index(others[0])]
             raise layout.error(f"{problem} (--kind) to `text`, or to `number` for expressions.", row)
-        log.info('%s: answers such as "%s" are compared as mathematics.', layout.table.path, others[0][:60])
+        log.info('%s: answers such as "%s" are compared as mathematics.', layout.path, others[0][:60])
     answers, notation = (list(results), {"notation": "latex"}) if others else (_numbers(layout, results), {})
     return [
         Item("", question, answer, extra={"solution": worked or solution} | notation)

@@ -20,7 +20,7 @@ class ShortText(Kind):
     answer_start = "Answer:"
 
     def read(self, layout: Layout) -> list[Item]:
-        rows, answers, items = layout.table.rows, layout.answers(), []
+        rows, answers, items = layout.rows, layout.answers(), []
         column = layout.table.column("aliases", "answer.aliases")
         layout.given["aliases"] = [column] if column else []
         for row, question, (answer, *others) in zip(rows, layout.texts("question"), answers, strict=True):

@@ -9,7 +9,7 @@ from datedrift_core.errors import InputError, log
 from datedrift_core.tasks.item import Item
 from datedrift_core.tasks.kinds.base import Grade, Kind
 from datedrift_core.tasks.kinds.replies import final_text
-from datedrift_core.tasks.reading.languages import LANGUAGES, translation_items
+from datedrift_core.tasks.reading.translation import LANGUAGES, translation_items
 
 _WITHOUT_SPACES = {"Chinese", "Japanese", "Khmer", "Thai"}
 

@@ -7,7 +7,7 @@ by the other rows. Where two ways fit every row and disagree, nothing is guessed
 import re
 from string import ascii_uppercase as LETTERS
 
-from datedrift_core.errors import log
+from datedrift_core.errors import InputError, log
 from datedrift_core.tables import Row, as_label, plain_name
 from datedrift_core.tasks.item import Item
 from datedrift_core.tasks.reading.layout import Layout, setting
@@ -34,7 +34,7 @@ Meanings = dict[str, int]  # the option that an answer means in each way that fi
 
 
 def choice_items(layout: Layout) -> list[Item]:
-    rows, questions = layout.table.rows, layout.texts("question")
+    rows, questions = layout.rows, layout.texts("question")
     if columns := layout.take_options():
         options = read_options(layout, columns)
     else:
@@ -49,24 +49,21 @@ def choice_items(layout: Layout) -> list[Item]:
 
 def _indexes(layout: Layout, answers: list[str], options: list[Options], columns: list[str]) -> list[int]:
     """Each row's 0-based index. `columns` are the option columns, whose names may serve as answers."""
-    rows, base, meanings = layout.table.rows, layout.settings.answer_base, []
-    ways = next(ways for part, ways in WAYS.items() if layout.given.get(part))
-    for row, answer, choices in zip(rows, answers, options, strict=True):
+    base, ways = layout.settings.answer_base, next(ways for part, ways in WAYS.items() if layout.given.get(part))
+    read: list[tuple[Row, str, Meanings]] = []
+    for row, answer, choices in zip(layout.rows, answers, options, strict=True):
         found = _meanings(answer, choices, columns)
         allowed = (INDEX[base],) if base is not None and _WHOLE_NUMBER.fullmatch(answer) else ways
-        meanings.append({way: found[way] for way in allowed if way in found})
-        if not meanings[-1]:
+        if not (meanings := {way: found[way] for way in allowed if way in found}):
             raise layout.error(_no_meaning(answer, choices, base), row)
-    throughout = [way for way in ways if all(way in found for found in meanings)]
+        read.append((row, answer, meanings))
+    throughout = [way for way in ways if all(way in found for _, _, found in read)]
     known = [INDEX[first] for names, first in _KNOWN_BASES.items() if all(map(layout.table.column, names))]
     throughout = [way for way in (LABEL, *known) if way in throughout][:1] or throughout
-    read = list(zip(rows, answers, meanings, strict=True))
-    if not throughout and base is None:
-        _refuse_loose_indexes(layout, [entry for entry in read if set(entry[2]) <= set(INDEX)])
     if not throughout:
-        log.warning(
-            "%s: the answers mix letters, texts or indexes, so each row was read on its own.", layout.table.path
-        )
+        if base is None and (loose := [entry for entry in read if set(entry[2]) <= set(INDEX)]):
+            raise _loose_index_error(layout, loose)
+        log.warning("%s: the answers mix letters, texts or indexes, so each row was read on its own.", layout.path)
     indexes = []
     for row, answer, found in read:
         fit = throughout or [way for way in found if way not in INDEX] or list(found)
@@ -117,14 +114,13 @@ def _no_meaning(answer: str, options: Options, base: int | None) -> str:
     return f"{start} but {has}, and none says that. Give one letter, one index or the option's exact text."
 
 
-def _refuse_loose_indexes(layout: Layout, loose: list[tuple[Row, str, Meanings]]) -> None:
+def _loose_index_error(layout: Layout, loose: list[tuple[Row, str, Meanings]]) -> InputError:
     """Among letters or texts, a number that is no option's text may be an index or a slip."""
     zero, last = (next((entry for entry in loose if set(entry[2]) == {way}), None) for way in INDEX)
     if zero and last:
         problem = f'the answer "{last[1]}" counts from 1, but "{zero[1]}" in {zero[0].place} counts from 0.'
-        raise layout.error(f"{problem} Correct one of them; `answer_base` says which way the file counts.", last[0])
-    for row, answer, _ in loose:
-        problem = f'the answer "{answer}" is no option\'s text, and other answers are not indexes.'
-        raise layout.error(
-            f"{problem} Correct it or, if it is an index, set {_BASE.format(0)} or {_BASE.format(1)}.", row
-        )
+        return layout.error(f"{problem} Correct one of them; `answer_base` says which way the file counts.", last[0])
+    row, answer, _ = loose[0]
+    problem = f'the answer "{answer}" is no option\'s text, and other answers are not indexes.'
+    remedy = f"Correct it or, if it is an index, set {_BASE.format(0)} or {_BASE.format(1)}."
+    return layout.error(f"{problem} {remedy}", row)

@@ -52,6 +52,10 @@ class Settings:
     languages: str | None = None
     header: bool | None = None
 
+    def __post_init__(self) -> None:
+        if self.answer_base not in (None, 0, 1):
+            raise InputError(f"`answer_base` is {self.answer_base}. It is the index of the first option: 0 or 1.")
+
 
 def setting(part: str) -> str:
     """How to name a column, in a study file and on the command line."""
@@ -70,6 +74,7 @@ class Layout:
 
     def __init__(self, table: Table, settings: Settings) -> None:
         self.table, self.settings = _flatten(table), settings
+        self.path, self.rows = table.path, self.table.rows
         self.given = {part: self._named(part, names) for part, names in settings.columns.items()}
         if settings.header is False and "column 1" in table.header:  # the question, any options, and the answer
             for part, place in (("question", slice(1)), ("answer", slice(-1, None))):
@@ -79,7 +84,7 @@ class Layout:
                 self.given.setdefault("options", self.unused())
 
     def error(self, problem: str, row: Row | None = None) -> InputError:
-        return InputError(f"{self.table.where(row) if row else self.table.path}: {problem}")
+        return InputError(f"{self.table.where(row) if row else self.path}: {problem}")
 
     def _named(self, part: str, names: str | list[str]) -> list[str]:
         if part not in NAMES:
@@ -97,7 +102,7 @@ class Layout:
         return [name for name in self.table.header if not any(name in taken for taken in self.given.values())]
 
     def filled(self, columns: list[str]) -> list[str]:
-        return [name for name in columns if not all(is_blank(row.values[name]) for row in self.table.rows)]
+        return [name for name in columns if not all(is_blank(row.values[name]) for row in self.rows)]
 
     def candidates(self, part: str) -> list[str]:
         if part in self.given:
@@ -113,9 +118,7 @@ class Layout:
         for part in sorted(parts, key=lambda part: part not in self.given):
             found = self.candidates(part)[: 1 if part == "subject" else None]
             if len(found) > 1 and part not in (*self.given, "passage"):
-                raise self.error(
-                    f'both "{found[0]}" and "{found[1]}" could be the {part}. Choose with {setting(part)}.'
-                )
+                raise self.error(f'both "{found[0]}" and "{found[1]}" could be the {part}. Set {setting(part)}.')
             if found:
                 self.given[part] = found
                 return found
@@ -127,7 +130,7 @@ class Layout:
             return found
         if column := rest.column(*NAMES[part], *_LAST_RESORT.get(part, ())):
             if part == "question" and self.filled([column]):
-                log.info('%s: "%s" is read as the question.', self.table.path, column)
+                log.info('%s: "%s" is read as the question.', self.path, column)
             self.given[part] = [column]
             return [column]
         advice = f'Call one "{part}", or name it with {setting(part)}.'
@@ -177,7 +180,7 @@ class Layout:
     def texts(self, *parts: str, required: bool = True) -> list[str]:
         """Each row's text of the first of these parts. Several columns become paragraphs."""
         columns, found = self.require(*parts) if required else self.take(*parts), []
-        for row in self.table.rows:
+        for row in self.rows:
             cells = (self.text(row, parts[0], only(row.values[column]), required=False) for column in columns)
             found.append(self.text(row, parts[0], "\n\n".join(filter(None, cells)), required=required))
         return found
@@ -190,7 +193,7 @@ class Layout:
     def answers(self) -> list[list[str]]:
         """Each row's open answer, and any others that are right too."""
         column = self.answer_column()
-        cells = ((row, row.values[column]) for row in self.table.rows)
+        cells = ((row, row.values[column]) for row in self.rows)
         lists = ((row, (cell or [None]) if isinstance(cell, list) else [cell]) for row, cell in cells)
         return [[self.text(row, "answer", answer) for answer in answers] for row, answers in lists]
 

@@ -101,7 +101,7 @@ def _as_list(value: object) -> list[Any] | None:
 
 
 def _lists(layout: Layout, column: str) -> list[list[Any]]:
-    rows = layout.table.rows
+    rows = layout.rows
     lists = [_as_list(row.values[column]) for row in rows]
     joined = {at: as_text(rows[at].values[column]) for at, parsed in enumerate(lists) if parsed is None}
     # One separator for the whole file, so that a semicolon inside one row's option does not cut that row alone.

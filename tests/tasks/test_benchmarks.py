@@ -319,12 +319,10 @@ def test_real_arc(data_dir):
     assert len(found.examples) == 299
 
 
-def test_real_mmlu_equals_what_pandas_reads(data_dir, caplog):
-    found = load_items("mmlu", data_dir=data_dir)
-    assert not caplog.text
+def test_real_mmlu_equals_what_pandas_reads(data_dir, real_mmlu):
     files = sorted((data_dir / "mmlu/test").glob("*.csv"))
     frame = pd.concat(pd.read_csv(path, header=None, dtype=str, keep_default_na=False) for path in files)
     expected = [[re.sub(r"\r?\n\ufeff?", "\n", cell).strip() for cell in row] for row in frame.to_numpy()]
-    assert [[item.question, *item.options, "ABCD"[item.answer]] for item in found.items] == expected
-    assert Counter(item.answer for item in found.items) == {0: 3222, 1: 3462, 2: 3582, 3: 3776}
-    assert (len({item.subject for item in found.items}), len(found.examples)) == (57, 285)
+    assert [[item.question, *item.options, "ABCD"[item.answer]] for item in real_mmlu.items] == expected
+    assert Counter(item.answer for item in real_mmlu.items) == {0: 3222, 1: 3462, 2: 3582, 3: 3776}
+    assert (len({item.subject for item in real_mmlu.items}), len(real_mmlu.examples)) == (57, 285)

@@ -13,8 +13,8 @@ def choice(question="Which?", option="y"):
 
 
 @pytest.fixture(scope="module")
-def mmlu(data_dir):
-    return {item.id: item for item in load_items("mmlu", data_dir=data_dir).items}
+def mmlu(real_mmlu):
+    return {item.id: item for item in real_mmlu.items}
 
 
 @pytest.mark.parametrize(

@@ -30,11 +30,8 @@ class ModelTemplate:
     model: str
     template: ChatTemplate | None = None
     source: Pin | None = None
+    audit: Audit | None = None
     reason: str = ""
-
-    @cached_property
-    def audit(self) -> Audit | None:
-        return audit_template(self.template) if self.template else None
 
     def fix(self, day: date | str | None) -> Fix:
         if not self.template or not self.source:
@@ -59,12 +56,12 @@ def _stored_template(run: Run, model: str) -> ModelTemplate:
     entry = next((one for one in entries if one.get("id") == row.id and one.get("name") in (None, model)), {})
     owner, file = entry.get("tokenizer") or entry.get("id") or row.id, entry.get("chat_template")
     owner = owner if isinstance(owner, str) else None
-    source = Pin(file or owner or row.template_path, None, entry.get("revision"), entry.get("template_variables"))
+    target, revision = file or owner or row.template_path, entry.get("revision")
+    source = Pin(target, revision=revision, variables=entry.get("template_variables"), model=owner if file else None)
     try:
         variables = row.template_variables if isinstance(row.template_variables, dict) else None
         template = replace(load_named(row.template_path, None, variables)["default"], origin=model)
-        stored = ModelTemplate(model, template, replace(source, model=owner if file else None))
-        return stored if stored.audit else ModelTemplate(model)
+        return ModelTemplate(model, template, source, audit_template(template))
     except InputError as error:
         return ModelTemplate(model, reason=str(error).rstrip("."))
 
@@ -84,7 +81,8 @@ class ModelAudit(Result):
         for target in map(str, [targets] if isinstance(targets, str) else targets):
             templates = load_named(target, None, None)
             for name, one in templates.items():
-                self.models.append(ModelTemplate(one.origin, one, Pin(target, name if len(templates) > 1 else None)))
+                source = Pin(target, name if len(templates) > 1 else None)
+                self.models.append(ModelTemplate(one.origin, one, source, audit_template(one)))
             self.models += [] if templates else [ModelTemplate(target, reason="a base model has no chat template")]
         self.audits = {one.model: one.audit for one in self.models if one.audit}
         self._dated = {model: one for model, one in self.audits.items() if {one.date, one.llama_cpp} != {"none"}}

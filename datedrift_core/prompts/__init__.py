@@ -1,12 +1,11 @@
 """Chat templates: render one for a date, find the date in it, pin it or remove it."""
 
-from datedrift_core.prompts.auditing import audit, audit_each, audit_template
+from datedrift_core.prompts.auditing import Audit, audit, audit_each, audit_template
 from datedrift_core.prompts.composer import CHANNELS, Composer
 from datedrift_core.prompts.fix import pin
 from datedrift_core.prompts.frame import Frame
 from datedrift_core.prompts.sources import load_template
 from datedrift_core.prompts.template import ChatTemplate
-from datedrift_core.prompts.verdict import Audit
 
 __all__ = [
     "CHANNELS", "Audit", "ChatTemplate", "Composer", "Frame",

@@ -1,36 +1,115 @@
 """Does a template put a date in the prompt? Decided from what it renders under different clocks."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from datetime import datetime, timedelta
-from typing import Any
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+from html import escape
+from typing import TYPE_CHECKING, Any
 
 from datedrift_core.dates import parse_date
 from datedrift_core.errors import InputError
+from datedrift_core.prompts import probes as probing
 from datedrift_core.prompts.limits import limited
-from datedrift_core.prompts.prelude import split_prelude
-from datedrift_core.prompts.probes import (
-    SERVER_VARIABLES,
-    STANDARD,
-    Probe,
-    own_names,
-    server_probes,
-    switch_probes,
-    usable_probes,
-)  # fmt: skip
+from datedrift_core.prompts.probes import SERVER_VARIABLES, STANDARD, Probe
 from datedrift_core.prompts.sources import OllamaError, Target, load_named, name_of
 from datedrift_core.prompts.spelling import clock_pattern, constant_pattern, respell
 from datedrift_core.prompts.statements import CLOCKS, find_statements, main_value
 from datedrift_core.prompts.template import ChatTemplate
-from datedrift_core.prompts.verdict import Audit, worst
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: From worst to best.
+VERDICTS = {
+    "clock": "the prompt changes with the day on which it is rendered",
+    "fixed": 'the prompt states a constant "today"',
+    "unknown": "the whole prompt cannot be seen, so it may hold a date",
+    "none": "the prompt holds no current date",
+    "refused": "the conversation was not accepted",
+}
 HARMONY = (
     "vLLM's server builds prompts of this format (Harmony) without the template, "
     "and dates them from its clock unless VLLM_SYSTEM_START_DATE is set."
 )
 _MARK = "1987-09-23"
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Whether a target's prompts hold a date. It shows itself in Jupyter, and `print` gives the command's output."""
+
+    target: str
+    date: str  # the verdict: clock, fixed, unknown or none
+    template: str | None = "default"  # None where no template was rendered
+    line: str | None = None  # the words that state the date
+    format: str | None = None  # its strftime pattern
+    variable: str | None = None  # the template variable that overrides the date, or supplies one
+    cases: dict[str, str] = field(default_factory=dict)  # the verdict for each conversation, or "refused"
+    llama_cpp: str = "none"  # the verdict with the variables that llama.cpp fills from its clock
+    notes: list[str] = field(default_factory=list)
+    model: str = ""  # of a server or a log
+    evidence: list[str] = field(default_factory=list)
+    days: list[str] = field(default_factory=list)  # the ISO dates stated; "none" for logged prompts that state none
+
+    @property
+    def text(self) -> str:
+        """The finding."""
+        return f"{self._verdict}." + (f' It states "{self.line}"{self._test_clock}.' if self.line else "")
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a system message, a server or one of the template's own switches changes."""
+        return self.notes
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """The verdict for each conversation that was tried."""
+        import pandas as pd
+
+        return pd.DataFrame(self.cases.items() or [("any", self.date)], columns=["case", "date"])
+
+    @property
+    def _verdict(self) -> str:
+        part = self.model or (self.template != "default" and self.template)
+        return f"{self.target}{f' ({part})' if part else ''}: {self.date} ({VERDICTS[self.date]})"
+
+    @property
+    def _test_clock(self) -> str:
+        return " (under a test clock, not today's date)" if self.date == "clock" and self.template else ""
+
+    def __str__(self) -> str:
+        fix = f"datedrift pin {shlex.quote(self.target)} --remove (or --date DATE)"
+        if self.model:
+            fix = "use a template from `datedrift pin`; where you cannot, report the date with each score"
+        dated = [case for case, verdict in self.cases.items() if verdict == self.date]
+        others = [case for case, verdict in self.cases.items() if verdict not in (self.date, "refused")]
+        rows = [
+            ("line", self.line and self.line + self._test_clock),
+            ("format", self.format),
+            ("variable", self.variable),
+            ("only with", ", ".join(dated)) if len(dated) < len(others) else ("not with", ", ".join(others)),
+            *(("evidence", each) for each in self.evidence),
+            *(("note", note) for note in self.notes),
+            ("fix", fix if "clock" in (self.date, self.llama_cpp) and (self.cases or self.model) else None),
+        ]
+        # A template's own words could hold control codes for the terminal.
+        details = [f"  {label:<10}{text if text.isprintable() else repr(text)}" for label, text in rows if text]
+        return "\n".join([self._verdict, *details])
+
+    def _repr_html_(self) -> str:
+        return preformatted(str(self))
+
+
+def worst(audits: Iterable[Audit]) -> Audit:
+    """The first of the audits with the worst verdict."""
+    return min(audits, key=lambda audit: list(VERDICTS).index(audit.date))
+
+
+def preformatted(text: str) -> str:
+    return f'<pre style="white-space: pre-wrap">{escape(text)}</pre>'
 
 
 def audit(target: Target, *, revision: str | None = None, variables: Mapping[str, Any] | None = None) -> Audit:
@@ -46,7 +125,7 @@ def audit_each(
     try:
         templates = load_named(target, revision, variables)
     except OllamaError as error:
-        return [audit_ollama(origin, error.source)]
+        return [_audit_ollama(origin, error.source)]
     base = Audit(origin, "none", None, notes=["There is no chat template, as is usual for a base model."])
     return [replace(audit_template(one), target=origin, template=name) for name, one in templates.items()] or [base]
 
@@ -56,10 +135,10 @@ def audit_template(template: ChatTemplate) -> Audit:
     return limited(examine, template)
 
 
-def audit_ollama(origin: str, source: str) -> Audit:
+def _audit_ollama(origin: str, source: str) -> Audit:
     """Audit a Modelfile or a Go template from its text, with every branch taken."""
 
-    def render(now: datetime) -> str:
+    def render(now: date) -> str:
         actions = r"(?s)\{\{(?!-? */\*)[^}]*\b(?:currentDate|yesterdayDate)\b.*?\}\}"
         text = re.sub(actions, f"{now:%Y-%m-%d}", re.sub(r"(?m)^#+ *(?i:TEMPLATE|SYSTEM) .*", "", source))
         return re.sub(r'(?ms)\{\{.*?\}\}|"""|^(?i:TEMPLATE|SYSTEM) +"{0,3}', "\n", text)
@@ -75,7 +154,7 @@ def audit_ollama(origin: str, source: str) -> Audit:
 
 def examine(template: ChatTemplate) -> Audit:
     """The audit itself, in this process and so with no limit on time."""
-    probes = usable_probes(template)
+    probes = probing.usable_probes(template)
     findings = {probe.name: _look(template, probe) for probe in probes}
     if all(finding.date != "clock" for finding in findings.values()) and (rare := _rare_day(template, probes[0])):
         findings[probes[0].name] = _look(template, probes[0], rare)
@@ -83,41 +162,40 @@ def examine(template: ChatTemplate) -> Audit:
     probe = next(probe for probe in probes if findings[probe.name] is found)
     result = replace(
         found,
-        variable=next((name for name in own_names(template) if _supplies_date(template, probe, name)), None),
+        variable=next((name for name in probing.own_names(template) if _supplies_date(template, probe, name)), None),
         cases={one.name: findings[one.name].date if one.name in findings else "refused" for one in STANDARD},
-        llama_cpp=worst([_look(template, one) for one in server_probes(template, probes)] or [found]).date,
+        llama_cpp=worst([_look(template, one) for one in probing.server_probes(template, probes)] or [found]).date,
     )
     return replace(result, notes=_notes(template, probes, result))
 
 
-def _look(template: ChatTemplate, probe: Probe, now: datetime = CLOCKS[0]) -> Audit:
+def _look(template: ChatTemplate, probe: Probe, now: date = CLOCKS[0]) -> Audit:
     """The verdict for one conversation."""
     found = _read_statement(template.origin, lambda moment: probe.render(template, moment), now)
-    pinned_on, unpinned = split_prelude(template.source)
+    pinned_on, running = template.unpin()
     if pinned_on and found.date != "clock":
         # A pinned date need not read like one ("It is Tuesday"), but it shows when the clock runs again.
-        running = replace(template, source=unpinned)
         same = probe.attempt(running, pinned_on) == probe.render(template, now)
         if same and (then := _look(running, probe, pinned_on)).date == "clock":
-            return replace(then, date="fixed", format=_look(running, probe).format, days=[f"{pinned_on:%Y-%m-%d}"])
+            return replace(then, date="fixed", format=_look(running, probe).format, days=[pinned_on.isoformat()])
     return found
 
 
-def _read_statement(origin: str, render: Callable[[datetime], str], now: datetime) -> Audit:
+def _read_statement(origin: str, render: Callable[[date], str], now: date) -> Audit:
     text, statements = find_statements(render, now)
     moves = any(render(other) != text for other in CLOCKS)
     if not statements:
         return Audit(origin, "clock" if moves else "none")
-    value = main_value(text, statements)
+    value = main_value(statements)
     start, end = next(statement.words for statement in statements if value in statement.values)
-    spelled, days = text[value.start : value.end], []
-    pattern = clock_pattern(spelled, now) if value.clock else constant_pattern(spelled)
+    pattern = clock_pattern(value.text, now) if value.clock else constant_pattern(value.text)
     # A month that the template looks up in a list of its own has no pattern.
     if value.clock and pattern and respell(CLOCKS[1], pattern) not in render(CLOCKS[1]):
         pattern = None
-    with suppress(InputError):
-        days = [] if moves else [parse_date(spelled).isoformat()]
     line = text[start : end + text.startswith(".", end)]
+    days = []
+    with suppress(InputError):
+        days = [] if moves else [parse_date(value.text).isoformat()]
     return Audit(origin, "clock" if moves else "fixed", line=line, format=pattern, days=days)
 
 
@@ -125,17 +203,16 @@ def _rare_day(template: ChatTemplate, probe: Probe) -> datetime | None:
     """A moment at which the prompt differs, for a template that reads the clock only to mark a season or a holiday."""
     if "strftime_now" not in template.source:
         return None
-    usual = probe.render(template, CLOCKS[0])
+    usual = probe.render(template)
     moments = (datetime(2028, 1, 1) + timedelta(days=day, hours=day % 24) for day in range(366))
     return next((moment for moment in moments if probe.attempt(template, moment) not in (usual, None)), None)
 
 
 def _supplies_date(template: ChatTemplate, probe: Probe, name: str) -> bool:
     marked = probe.given(name, _MARK)
-    text = marked.attempt(template) or ""
-    if _MARK not in text:
+    if _MARK not in (marked.attempt(template) or ""):
         return False
-    if any(_MARK in text[value.start : value.end] for one in marked.find(template)[1] for value in one.values):
+    if any(_MARK in value.text for one in marked.find(template)[1] for value in one.values):
         return True
     return _look(template, probe).date == "clock" and _look(template, marked).date != "clock"
 
@@ -150,12 +227,12 @@ def _notes(template: ChatTemplate, probes: Sequence[Probe], result: Audit) -> li
     if result.llama_cpp == "clock" and result.date != "clock":
         names = " and ".join(name for name in SERVER_VARIABLES if name in template.free_names())
         notes.append(f"llama.cpp fills {names} from its clock, so there the date changes every day.")
-    if probes[0].render(template, CLOCKS[0]).startswith("<|start|>system<|message|>"):
+    if probes[0].render(template).startswith("<|start|>system<|message|>"):
         notes.append(HARMONY)
     if result.date != "none":
         notes.append("Ollama may use a template of its own, dated from its clock; only its raw mode avoids that.")
     if result.date != "clock":
-        switches = [one.name for one in switch_probes(template, probes) if _look(template, one).date == "clock"]
+        switches = [one.name for one in probing.switch_probes(template, probes) if _look(template, one).date == "clock"]
         if switches:
             notes.append(f"It prints a date from the clock when given {' or '.join(switches)}.")
         elif re.search(r"strftime_now\s*\(", template.source) and result.date == "none":

@@ -1,20 +1,20 @@
 """Put exactly one date into a prompt, by the chosen channel, and hold everything else still."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date
 from functools import cached_property
 
 from jinja2 import Undefined
 
 from datedrift_core.dates import format_date
 from datedrift_core.errors import InputError, suggest
-from datedrift_core.prompts.dialect import PLAIN_TEXT, QUESTION, RESULT, SYSTEM, Conversation, Dialect
-from datedrift_core.prompts.frame import Frame, Layout, TemplateFrame, system_text
+from datedrift_core.prompts.dialect import PLAIN_TEXT, Conversation, Dialect
+from datedrift_core.prompts.frame import Frame, TemplateFrame, system_text
 from datedrift_core.prompts.placebo import Placebo
-from datedrift_core.prompts.source_edits import Edit
+from datedrift_core.prompts.probes import SYSTEM, THINKING_OFF
 from datedrift_core.prompts.spelling import constant_pattern, respell
-from datedrift_core.prompts.statements import CLOCKS, Statement, cuts, find_statements, main_value, without
+from datedrift_core.prompts.statements import CLOCKS, Edit, Statement, cuts, main_value, without
 from datedrift_core.prompts.template import ChatTemplate
 
 CHANNELS = ("template", "system", "user", "tool_result", "tool", "none")
@@ -37,8 +37,7 @@ class Composer:
         if date_line.count("{date}") != 1:
             raise InputError(f'date_line "{date_line}" must hold {{date}} once, as in "Current date: {{date}}."')
         if template and as_harness:
-            unset = dict.fromkeys(("enable_thinking", "thinking"), Undefined())
-            template = replace(template, variables={**unset, **template.variables})
+            template = replace(template, variables={**dict.fromkeys(THINKING_OFF, Undefined()), **template.variables})
         self._dialect, self._as_harness = Dialect(template or PLAIN_TEXT), as_harness
         self._count_tokens, self._date_line = count_tokens, date_line
         self._splices: dict[tuple[object, ...], dict[int, bool]] = {}
@@ -62,48 +61,44 @@ class Composer:
         channel = date_via
         if date_via in ("auto", "template"):
             channel = "template" if self._own_date else "system"
-        now = datetime(day.year, day.month, day.day)
-        line = "" if channel in ("template", "none") else self._line(now, date_format, placebo)
+        day = date(day.year, day.month, day.day)  # A time of day must not reach the prompt.
+        line = "" if channel in ("template", "none") else self._line(day, date_format, placebo)
         chat = Conversation(
             self._system(line if channel == "system" else "", metadata, wording, gap),
             offers_tool=channel == "tool",
             result_before=line if channel == "tool_result" else None,
+            after_question=f"\n\n{line}" if channel == "user" else "",
         )
         own = (date_format, placebo) if channel == "template" else None
-        return TemplateFrame(
-            channel,
-            self._dialect,
-            now,
-            self._layout(chat, now, own),
-            self._layout(replace(chat, result_after=line), now, own) if channel == "tool" else None,
-            f"\n\n{line}" if channel == "user" else "",
-            self._splices.setdefault((channel, wording, metadata), {}),
-            self._as_harness,
-        )
 
-    def _find(self, chat: Conversation, now: datetime) -> tuple[str, list[Statement]]:
-        return find_statements(lambda moment: self._dialect.render(chat, (), QUESTION, moment), now)
+        def build(chat: Conversation, after_call: Frame | None = None) -> Frame:
+            edits = self._edits(chat, day, own)
+            splices = self._splices.setdefault((channel, wording, metadata, chat.blank), {})
+            return TemplateFrame(channel, self._dialect, day, chat, edits, splices, self._as_harness, after_call)
+
+        return build(chat, build(chat._replace(result_after=line)) if channel == "tool" else None)
+
+    def _find(self, chat: Conversation, now: date = CLOCKS[0]) -> tuple[str, list[Statement]]:
+        return self._dialect.probe(chat).find(self._dialect.template, now)
 
     def _states_whole_date(self, chat: Conversation) -> bool:
         """A year or a weekday alone would give many days the same prompt."""
-        text, statements = self._find(chat, CLOCKS[0])
+        text, statements = self._find(chat)
         if not statements:
             return False
-        value = main_value(text, statements)
-        if not value.clock:
-            pattern = constant_pattern(text[value.start : value.end])
-            return pattern is not None and "d" in pattern
+        if not (value := main_value(statements)).clock:
+            return "d" in (constant_pattern(value.text) or "")
         # All on the same weekday.
         others = (CLOCKS[0].replace(day=14), CLOCKS[0].replace(month=11), CLOCKS[0].replace(year=2036))
-        return all(self._dialect.render(chat, (), QUESTION, other) != text for other in others)
+        return all(self._dialect.probe(chat).render(self._dialect.template, other) != text for other in others)
 
     @cached_property
     def _placebo(self) -> Placebo:
         return Placebo(self._count_tokens)
 
-    def _line(self, now: datetime, date_format: str, placebo: bool) -> str:
+    def _line(self, day: date, date_format: str, placebo: bool) -> str:
         head, tail = self._date_line.split("{date}")
-        value = format_date(now, "iso" if date_format == "auto" else date_format)
+        value = format_date(day, "iso" if date_format == "auto" else date_format)
         line = head + value + tail
         return self._placebo.line(line, [(len(head), len(head + value))]) if placebo else line
 
@@ -116,49 +111,37 @@ class Composer:
     @cached_property
     def _default_system(self) -> str:
         """What the template prints in the place of a missing system message, less its date."""
-        bare, given = (without(*self._find(Conversation(system), CLOCKS[0])) for system in (None, SYSTEM))
+        bare, given = (without(*self._find(Conversation(system))) for system in (None, SYSTEM))
         head, _, tail = given.partition(SYSTEM)
         return bare[len(head) : len(bare) - len(tail)] if bare.startswith(head) and bare.endswith(tail) else ""
 
-    def _layout(self, chat: Conversation, now: datetime, own: tuple[str, bool] | None) -> Layout:
+    def _edits(self, chat: Conversation, day: date, own: tuple[str, bool] | None) -> list[tuple[str, str]]:
         """`own` is the format and the placebo switch of the template's own date, or None to take that date out."""
         # The template's text is read with stand-ins, so that no date of ours is taken for one of its own.
-        blank = Conversation(
-            None if chat.system is None else SYSTEM,
-            chat.offers_tool,
-            chat.result_before and RESULT,
-            chat.result_after and RESULT,
-        )
-        text, statements = self._find(blank, now)
-        if own is None:
-            edits = [(start, end, "") for start, end in cuts(text, statements)]
+        text, statements = self._find(chat.blank, day)
+        if own:
+            edits = list(self._restated(text, statements, day, *own))
         else:
-            edits = [self._restate(text, statement, statements, now, *own) for statement in statements]
+            edits = [(start, end, "") for start, end in cuts(text, statements)]
         if chat.system == "":
-            # Given an empty system message, many templates would print their default one.
-            start, gap = text.index(SYSTEM), self._dialect.system_gap
-            edits.append((start, start + len(SYSTEM + gap if SYSTEM + gap in text else SYSTEM), ""))
-            chat = replace(chat, system=SYSTEM)
-        changes = tuple((text[start:end], new) for start, end, new in sorted(edits))
-        return Layout(chat, changes, *self._dialect.answer_opening(blank))
+            start, opening = text.index(SYSTEM), SYSTEM + self._dialect.system_gap
+            edits.append((start, start + len(opening if opening in text else SYSTEM), ""))
+        return [(text[start:end], new) for start, end, new in sorted(edits)]
 
-    def _restate(
-        self, text: str, statement: Statement, statements: list[Statement], now: datetime, pattern: str, placebo: bool
-    ) -> Edit:
-        """One of the template's statements, as it must read on this day."""
-        main = main_value(text, statements)
-        start, end = statement.words
-        words, spans, position = "", [], start
-        for value in statement.values:
-            spelled = text[value.start : value.end]
-            if value == main and pattern != "auto":
-                spelled = format_date(now, pattern)
-            elif not value.clock and (own_pattern := constant_pattern(spelled)):
-                spelled = respell(now, own_pattern)
-            words += text[position : value.start]
-            spans.append((len(words), len(words + spelled)))
-            words, position = words + spelled, value.end
-        words += text[position:end]
-        if placebo:
-            words = self._placebo.line(words, spans, text[max(start - 1, 0) : start], text[end : end + 1])
-        return start, end, words
+    def _restated(self, text: str, statements: list[Statement], day: date, style: str, placebo: bool) -> Iterator[Edit]:
+        """The template's statements, as they must read on this day. Only today's date takes the `style`."""
+        for values, (start, end), _ in statements:
+            words, spans, position = "", [], start
+            for value in values:
+                spelled = value.text
+                if style != "auto" and value == main_value(statements):
+                    spelled = format_date(day, style)
+                elif not value.clock and (own_pattern := constant_pattern(spelled)):
+                    spelled = respell(day, own_pattern)
+                words += text[position : value.start]
+                spans.append((len(words), len(words + spelled)))
+                words, position = words + spelled, value.end
+            words += text[position:end]
+            if placebo:
+                words = self._placebo.line(words, spans, text[:start][-1:], text[end : end + 1])
+            yield start, end, words

@@ -2,18 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from datedrift_core.errors import InputError
-from datedrift_core.prompts.prelude import split_prelude
-from datedrift_core.prompts.statements import CLOCKS, MARKUP, shared_start
-from datedrift_core.prompts.template import ChatTemplate, Message, RefusedError
-
-# Stand-ins for messages, in private-use characters so that no template or question holds them.
-SYSTEM, QUESTION, ANSWER, RESULT = (f"\ue000{name}\ue001" for name in ("system", "question", "answer", "result"))
+from datedrift_core.prompts.probes import ANSWER, QUESTION, RESULT, SYSTEM, THINKING_OFF, Probe, say, tool_exchange
+from datedrift_core.prompts.statements import MARKUP, shared_start
+from datedrift_core.prompts.template import ChatTemplate, Message
 
 TOOL_NAME = "get_current_date"
 TOOL = {
@@ -26,80 +23,64 @@ TOOL = {
 }
 _WRITTEN_CALL = json.dumps({"name": TOOL_NAME, "arguments": {}})
 _WRITTEN_OFFER = f"You have one tool, which looks up the date. Only if you need it, reply with {_WRITTEN_CALL}"
-_CALL_ID = "call00001"  # Some templates insist on nine letters and digits.
 
 PLAIN_TEXT = ChatTemplate(
     "{% for message in messages %}{{ message.content + ('\\n' if message.role == 'user' else '\\n\\n') }}{% endfor %}"
 )
 
 
-@dataclass(frozen=True)
-class Conversation:
+class Conversation(NamedTuple):
     """All that surrounds the examples and the question."""
 
     system: str | None = None
     offers_tool: bool = False
     result_before: str | None = None
     result_after: str | None = None
+    after_question: str = ""
 
-    def map(self, change: Callable[[str], str]) -> "Conversation":
-        system, before, after = (text and change(text) for text in (self.system, self.result_before, self.result_after))
-        return Conversation(system, self.offers_tool, before, after)
+    @property
+    def blank(self) -> "Conversation":
+        """The same conversation with stand-ins for its texts."""
+        system = None if self.system is None else SYSTEM
+        return Conversation(system, self.offers_tool, self.result_before and RESULT, self.result_after and RESULT)
 
 
-def say(role: str, content: str) -> Message:
-    return {"role": role, "content": content}
+def dialogue(turns: Sequence[tuple[str, str]], question: str) -> list[Message]:
+    examples = [message for asked, answered in turns for message in (say("user", asked), say("assistant", answered))]
+    return [*examples, say("user", question)]
 
 
 class Dialect:
     def __init__(self, template: ChatTemplate) -> None:
         # A pinned template gets its clock back, so that its date can be set like any other.
-        self.template = ChatTemplate(
-            split_prelude(template.source)[1],
-            {"enable_thinking": False, "thinking": False, **template.variables},
-            template.origin,
-        )
-        if QUESTION not in self.template.render([say("user", QUESTION)], CLOCKS[0]):
+        _, running = template.unpin()
+        self.template = replace(running, variables={**THINKING_OFF, **template.variables})
+        if QUESTION not in self.probe(Conversation()).render(self.template):
             raise InputError(f"{template.origin}: the template does not print the user's message. Give another one.")
-        self._takes_system = cache(self._prints_system)
+        self._takes_system, self.answer_opening = cache(self._prints_system), cache(self._answer_opening)
         # Where the system text merely opens the user's message, the space between them goes when that text does.
-        gap = self.render(Conversation(SYSTEM), (), QUESTION, CLOCKS[0]).partition(SYSTEM)[2].partition(QUESTION)[0]
+        gap = self.probe(Conversation(SYSTEM)).render(self.template).partition(SYSTEM)[2].partition(QUESTION)[0]
         self.system_gap = "" if gap.strip() else gap
-        self.answer_opening = cache(self._answer_opening)
 
-    def render(self, chat: Conversation, turns: Sequence[tuple[str, str]], question: str, now: datetime) -> str:
-        return self.template.render(self._messages(chat, turns, question), now, **self._settings(chat))
-
-    def _settings(self, chat: Conversation) -> dict[str, object]:
-        return {"tools": [TOOL]} if chat.offers_tool and self._takes_tools else {}
-
-    def _messages(self, chat: Conversation, turns: Sequence[tuple[str, str]], question: str) -> list[Message]:
-        messages = []
+    def probe(self, chat: Conversation, turns: Sequence[tuple[str, str]] = (), question: str = QUESTION) -> Probe:
+        """The conversation as messages and settings that this template takes."""
+        messages = dialogue(turns, question + chat.after_question)
         if chat.result_before is not None:
-            messages += [
-                say("user", "Use your tool first."),
-                *self._exchange(chat.result_before),
-                say("assistant", "Done."),
-            ]
-        for asked, answered in turns:
-            messages += [say("user", asked), say("assistant", answered)]
-        messages.append(say("user", question))
+            exchange = self._exchange(chat.result_before)
+            messages = [say("user", "Use your tool first."), *exchange, say("assistant", "Done."), *messages]
         if chat.result_after is not None:
             messages += self._exchange(chat.result_after)
-        # What the template has no place for opens the first user message.
-        homeless = [] if chat.system is None else [chat.system]
+        # Given an empty system message, many templates would print their default one; a frame deletes the stand-in.
+        first, homeless = messages[0], [] if chat.system is None else [chat.system or SYSTEM]
         if homeless and self._takes_system(chat.result_after is not None):
             messages.insert(0, say("system", homeless.pop()))
+        # What the template has no place for opens the first user message.
         homeless += [_WRITTEN_OFFER] if chat.offers_tool and not self._takes_tools else []
-        first = next(message for message in messages if message["role"] == "user")
         first["content"] = "\n\n".join([*homeless, first["content"]])
-        return messages
+        return Probe("", messages, {"tools": [TOOL]} if chat.offers_tool and self._takes_tools else {})
 
-    def _try(self, messages: list[Message], **settings: object) -> str:
-        try:
-            return self.template.render(messages, CLOCKS[0], **settings)
-        except RefusedError:
-            return ""
+    def _try(self, messages: Sequence[Message], **settings: object) -> str:
+        return Probe("", messages, settings).attempt(self.template) or ""
 
     def _prints_system(self, after_call: bool) -> bool:
         exchange = self._exchange(RESULT) if after_call else []
@@ -111,14 +92,12 @@ class Dialect:
 
     def _exchange(self, result: str) -> list[Message]:
         call, reply = self._exchange_form
-        return [call, {**reply, "content": reply["content"].replace(RESULT, result)}]
+        return [{**call}, {**reply, "content": reply["content"].replace(RESULT, result)}]
 
     @cached_property
     def _exchange_form(self) -> tuple[Message, Message]:
         """A call and its result: in the template's own form as far as it prints them, and else as plain messages."""
-        function = {"name": TOOL_NAME, "arguments": {}}
-        call = {**say("assistant", ""), "tool_calls": [{"id": _CALL_ID, "type": "function", "function": function}]}
-        reply = {**say("tool", RESULT), "name": TOOL_NAME, "tool_call_id": _CALL_ID}
+        call, reply = tool_exchange(TOOL_NAME, {})
         written_call = say("assistant", _WRITTEN_CALL)
         for form in ((call, reply), (written_call, reply)):
             text = self._try([say("user", "a"), *form, say("assistant", "b"), say("user", QUESTION)])
@@ -132,10 +111,9 @@ class Dialect:
         First the end of a block of thought that the prompt leaves open; then whatever the template puts in front of
         a finished answer, such as the name of a channel.
         """
-        messages, settings = self._messages(chat, (), QUESTION), self._settings(chat)
-        last = QUESTION if chat.result_after is None else chat.result_after
-        prompt = self._try(messages, **settings).rpartition(last)[2]
-        finished = self._try([*messages, say("assistant", ANSWER)], **settings, add_generation_prompt=False)
+        asked, last = self.probe(chat), chat.result_after or QUESTION
+        prompt = self._try(asked.messages, **asked.settings).rpartition(last)[2]
+        finished = self._try([*asked.messages, say("assistant", ANSWER)], **asked.settings, add_generation_prompt=False)
         finished = finished.rpartition(last)[2].partition(ANSWER)[0] if ANSWER in finished else prompt
         thought = re.search(r"([<\[◁])([\w:]*(?:think|thought|reason)\w*[>\]▷])(\s*)$", prompt, re.IGNORECASE)
         if finished.startswith(prompt) and finished != prompt:

@@ -1,20 +1,19 @@
 """The fix, ready to use: a tokenizer folder with the pinned template, and the line that hands it to each tool."""
 
 import json
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date as Date
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from datedrift_core.dates import parse_date
 from datedrift_core.errors import InputError, log, suggest
-from datedrift_core.prompts.auditing import HARMONY
+from datedrift_core.prompts.auditing import HARMONY, preformatted
 from datedrift_core.prompts.pinning import NO_DATE, pin_template
 from datedrift_core.prompts.sources import Target, is_gguf, load_named, model_folder, name_of
 from datedrift_core.prompts.template import ChatTemplate
-from datedrift_core.prompts.verdict import preformatted
 
 _VOCABULARIES = ("tokenizer.json", "vocab*", "*.model", "*.tiktoken")
 _TOKENIZER_FILES = (*_VOCABULARIES, "tokeniz*", "merges.txt", "*_tokens*.json", "config.json", "configuration*.py")
@@ -65,11 +64,8 @@ class Pin:
         day = None if date is None else parse_date(date)
         source, notes = pin_template(template, day)
         path, model = Path(name_of(self.target)).expanduser(), self.model
-        if (
-            not model
-            and isinstance(self.target, str | Path)
-            and (path.name == "tokenizer_config.json" or not path.is_file())
-        ):
+        in_folder = path.name == "tokenizer_config.json" or not path.is_file()
+        if not model and isinstance(self.target, str | Path) and in_folder:
             model = str(path.parent if path.is_file() else path)
         folder = Path(out or f"{Path(model).name if model else path.stem}-{day or 'undated'}").expanduser()
         recipes = {} if out else {"datedrift": self._command(day, folder)}
@@ -87,33 +83,21 @@ class Pin:
     def _command(self, day: Date | None, folder: Path) -> str:
         flags = [("--name", self.name), ("--model", self.model), ("--revision", self.revision)]
         flags += [("--var", f"{name}:={json.dumps(value)}") for name, value in (self.variables or {}).items()]
-        words = [word for flag, value in [*flags, ("--out", str(folder))] if value for word in (flag, value)]
-        return shlex.join(
-            ["datedrift", "pin", name_of(self.target), *(["--date", str(day)] if day else ["--remove"]), *words]
-        )
+        given = " ".join(f"{flag} {quote(value)}" for flag, value in [*flags, ("--out", str(folder))] if value)
+        return f"datedrift pin {quote(name_of(self.target))} {f'--date {day}' if day else '--remove'} {given}"
 
     def _recipes(self, model: str | None, target: Path, folder: Path) -> dict[str, str]:
         file, revision = str(folder / _TEMPLATE_FILE), self.revision
         gguf = str(target) if is_gguf(target) else f"{Path(model or 'MODEL').name}.gguf"
-        recipes = {"llama.cpp": shlex.join(["llama-server", "-m", gguf, "--jinja", "--chat-template-file", file])}
-        vllm = ["vllm", "serve", model or "MODEL", *(["--revision", revision] if revision else [])]
+        recipes = {"llama.cpp": f"llama-server -m {quote(gguf)} --jinja --chat-template-file {quote(file)}"}
+        vllm = f"vllm serve {quote(model or 'MODEL')}" + (f" --revision {quote(revision)}" if revision else "")
         if model:
-            settings = f"pretrained={model},tokenizer={folder}" + (f",revision={revision}" if revision else "")
-            harness = [
-                "lm_eval",
-                "--model",
-                "hf",
-                "--model_args",
-                settings,
-                "--apply_chat_template",
-                "--tasks",
-                "TASKS",
-            ]
-            recipes["lm-evaluation-harness"] = shlex.join(harness)
-            recipes["vLLM"] = shlex.join([*vllm, "--tokenizer", str(folder)])
+            settings = quote(f"pretrained={model},tokenizer={folder}" + (f",revision={revision}" if revision else ""))
+            harness = f"lm_eval --model hf --model_args {settings} --apply_chat_template --tasks TASKS"
+            recipes |= {"lm-evaluation-harness": harness, "vLLM": f"{vllm} --tokenizer {quote(str(folder))}"}
             recipes["transformers"] = f"tokenizer = AutoTokenizer.from_pretrained({str(folder)!r})"
         elif not is_gguf(target):
-            recipes["vLLM"] = shlex.join([*vllm, "--chat-template", file])
+            recipes["vLLM"] = f"{vllm} --chat-template {quote(file)}"
             recipes["transformers"] = f"tokenizer.chat_template = open({file!r}, encoding='utf-8').read()"
         return recipes
 
@@ -160,9 +144,6 @@ def _write_folder(folder: Path, files: Mapping[str, bytes], fix: Fix) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for stale in {path for pattern in _TOKENIZER_FILES for path in folder.glob(pattern)}:
         stale.unlink()
-    for name, content in {
-        _RECIPES_FILE: fix.text.encode(),
-        **files,
-        _TEMPLATE_FILE: str(fix.template).encode(),
-    }.items():
+    contents = {_RECIPES_FILE: fix.text.encode(), **files, _TEMPLATE_FILE: str(fix.template).encode()}
+    for name, content in contents.items():
         (folder / name).write_bytes(content)

@@ -1,15 +1,18 @@
 """The prompts of one day at one level of every factor."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Protocol
+from datetime import date
+from functools import cached_property
+from itertools import product
 
 from datedrift_core.errors import InputError
-from datedrift_core.prompts.dialect import QUESTION, SYSTEM, TOOL_NAME, Conversation, Dialect
+from datedrift_core.prompts.dialect import TOOL_NAME, Conversation, Dialect
+from datedrift_core.prompts.probes import QUESTION, SYSTEM
 
-Turns = tuple[tuple[str, str], ...]
+Turns = Sequence[tuple[str, str]]
 
 # Templates spell a call in many ways, but in all of them syntax follows the name, where prose would go on with a word.
 _CALL = re.compile(rf"{TOOL_NAME}(?:\s*(?:[\"'(\[{{<>]|$)|\n|\s*commentary|call\d)")
@@ -20,87 +23,72 @@ def system_text(date_line: str, metadata: str, instructions: str, gap: str) -> s
 
 
 @dataclass(frozen=True)
-class Layout:
-    """A conversation, and the changes to the template's own text that it needs, as (old, new) in order."""
-
-    chat: Conversation
-    edits: tuple[tuple[str, str], ...]
-    thought_end: str
-    answer_start: str
-
-
-class Frame(Protocol):
-    @property
-    def channel(self) -> str:
-        """The way the date really goes in: template, system, user, tool_result, tool, provider or none."""
-
-    def render(
-        self, turns: Sequence[tuple[str, str]], question: str, prefill: str = "", *, tool_called: bool = False
-    ) -> str:
-        """The whole prompt: the examples in `turns`, the question, and the start of the answer."""
-
-    def calls_tool(self, generated_text: str) -> bool: ...
-
-
-@dataclass(frozen=True)
-class TemplateFrame:
+class Frame(ABC):
+    #: The way the date really goes in: template, system, user, tool_result, tool, provider or none.
     channel: str
-    _dialect: Dialect
-    _now: datetime
-    _layout: Layout
-    _layout_after_call: Layout | None
-    _after_question: str
-    #: Whether splicing gave what a real rendering gives, by question. The frames of all days share it.
-    _splices: dict[int, bool]
-    _as_harness: bool = False
-    _halves: dict[tuple[Turns, bool], list[str]] = field(default_factory=dict)
 
-    def render(
-        self, turns: Sequence[tuple[str, str]], question: str, prefill: str = "", *, tool_called: bool = False
-    ) -> str:
-        layout = self._layout_after_call if tool_called else self._layout
-        if layout is None:
-            raise ValueError(f"no tool is offered on the channel {self.channel}")
-        shots = tuple((asked, answered) for asked, answered in turns)
-        text = self._splice(layout, shots, question, tool_called)
-        if self._as_harness and not prefill:
-            return text
-        text += layout.thought_end
-        if prefill:
-            return text + layout.answer_start + prefill
-        # A model that is made to start its answer can no longer call the tool.
-        return text if self.channel == "tool" and not tool_called else text + layout.answer_start.rstrip(" ")
+    @abstractmethod
+    def render(self, turns: Turns, question: str, prefill: str = "", *, tool_called: bool = False) -> str:
+        """The whole prompt: the examples in `turns`, the question, and the start of the answer."""
 
     def calls_tool(self, generated_text: str) -> bool:
         return self.channel == "tool" and bool(_CALL.search(generated_text))
 
-    def _splice(self, layout: Layout, turns: Turns, question: str, tool_called: bool) -> str:
-        if (turns, tool_called) not in self._halves:
+
+@dataclass(frozen=True)
+class TemplateFrame(Frame):
+    dialect: Dialect
+    day: date
+    chat: Conversation
+    #: The changes to the template's own text, as (old, new) in order.
+    edits: list[tuple[str, str]]
+    #: Whether splicing gave what a real rendering gives, by question. The frames of all days share it.
+    splices: dict[int, bool]
+    as_harness: bool
+    #: The frame that follows a call of the tool, while that is on offer.
+    after_call: Frame | None
+    _halves: dict[Turns, list[str]] = field(default_factory=dict)
+
+    def render(self, turns: Turns, question: str, prefill: str = "", *, tool_called: bool = False) -> str:
+        if tool_called:
+            if not self.after_call:
+                raise ValueError(f"no tool is offered on the channel {self.channel}")
+            return self.after_call.render(turns, question, prefill)
+        text = self._splice(tuple((asked, answered) for asked, answered in turns), question)
+        thought_end, answer_start = self._opening
+        if prefill:
+            return text + thought_end + answer_start + prefill
+        if self.as_harness:
+            return text
+        # A model that is made to start its answer can no longer call the tool.
+        return text + thought_end + ("" if self.after_call else answer_start.rstrip(" "))
+
+    @cached_property
+    def _opening(self) -> tuple[str, str]:
+        return self.dialect.answer_opening(self.chat.blank)
+
+    def _splice(self, turns: Turns, question: str) -> str:
+        if turns not in self._halves:
             if len(self._halves) >= 64:
                 self._halves.clear()
-            self._halves[turns, tool_called] = self._render(layout, turns, QUESTION).split(QUESTION)
-        spliced = question.join(self._halves[turns, tool_called])
+            self._halves[turns] = self._render(turns, QUESTION).split(QUESTION)
+        spliced = question.join(self._halves[turns])
         # A template may trim a question or react to its words, so each one is really rendered once.
-        key = hash((turns, question, tool_called))
-        if self._splices.get(key):
+        key = hash((turns, question))
+        if self.splices.get(key):
             return spliced
-        text = self._render(layout, turns, question)
-        self._splices[key] = text == spliced
+        text = self._render(turns, question)
+        self.splices[key] = text == spliced
         return text
 
-    def _render(self, layout: Layout, turns: Turns, question: str) -> str:
+    def _render(self, turns: Turns, question: str) -> str:
         # A question, or our own date line, may repeat the very words that are edited; they hide meanwhile.
-        hidden = {f"\ue002{i}\ue003": old.strip() for i, (old, _) in enumerate(layout.edits) if SYSTEM not in old}
-
-        def hide(text: str) -> str:
-            for mask, old in hidden.items():
-                text = text.replace(old, mask)
-            return text
-
-        shots = [(hide(asked), hide(answered)) for asked, answered in turns]
-        rest = self._dialect.render(layout.chat.map(hide), shots, hide(question + self._after_question), self._now)
-        text = ""
-        for old, new in layout.edits:
+        hidden = {f"\ue002{i}\ue003": old.strip() for i, (old, _) in enumerate(self.edits) if SYSTEM not in old}
+        probe = self.dialect.probe(self.chat, turns, question)
+        for message, (mask, old) in product(probe.messages, hidden.items()):
+            message["content"] = message["content"].replace(old, mask)
+        text, rest = "", probe.render(self.dialect.template, self.day)
+        for old, new in self.edits:
             head, found, rest = rest.partition(old)
             if not found:
                 raise self._unsteady(f'leaves out "{old.strip()}"')
@@ -114,6 +102,6 @@ class TemplateFrame:
 
     def _unsteady(self, what: str) -> InputError:
         return InputError(
-            f"{self._dialect.template.origin}: the template {what} in some conversations, so the date cannot be "
+            f"{self.dialect.template.origin}: the template {what} in some conversations, so the date cannot be "
             "controlled. Give the study a chat_template from `datedrift pin --remove`."
         )

@@ -1,14 +1,14 @@
 """Prompts for a server or a function that takes chat messages."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
 from datedrift_core.dates import format_date
 from datedrift_core.errors import InputError
-from datedrift_core.prompts.dialect import say
-from datedrift_core.prompts.frame import system_text
+from datedrift_core.prompts.dialect import dialogue
+from datedrift_core.prompts.frame import Frame, Turns, system_text
+from datedrift_core.prompts.probes import say
 
 #: The channel of a watched model: datedrift sends no date, and the provider adds the real one or does not.
 PROVIDER = "provider"
@@ -17,24 +17,16 @@ IN_PLACE_OF_PREFILL = {"Answer:": "\n\nReply with the letter of your choice and 
 
 
 @dataclass(frozen=True)
-class ChatFrame:
-    channel: str
+class ChatFrame(Frame):
     system: str
     after_question: str
     wants_letter: bool
 
-    def render(
-        self, turns: Sequence[tuple[str, str]], question: str, prefill: str = "", *, tool_called: bool = False
-    ) -> str:
+    def render(self, turns: Turns, question: str, prefill: str = "", *, tool_called: bool = False) -> str:
         """The messages, as JSON."""
-        messages = [say("system", self.system)] if self.system else []
-        for asked, answered in turns:
-            messages += [say("user", asked), say("assistant", answered)]
+        system = [say("system", self.system)] if self.system else []
         request = IN_PLACE_OF_PREFILL.get(prefill, "") if self.wants_letter else ""
-        return json.dumps([*messages, say("user", question + request + self.after_question)], ensure_ascii=False)
-
-    def calls_tool(self, generated_text: str) -> bool:
-        return False
+        return json.dumps(system + dialogue(turns, question + request + self.after_question), ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -44,15 +36,7 @@ class ChatComposer:
     wants_letter: bool
 
     def frame(
-        self,
-        day: date,
-        *,
-        date_via: str = "auto",
-        date_format: str = "auto",
-        wording: str = "",
-        metadata: str = "",
-        placebo: bool = False,
-        gap: str = "\n",
+        self, day: date, *, date_via: str, date_format: str, wording: str, metadata: str, placebo: bool, gap: str
     ) -> ChatFrame:
         if placebo or date_via in ("tool", "tool_result"):
             raise InputError(
@@ -60,8 +44,7 @@ class ChatComposer:
                 "model a `tokenizer` if its server takes them, or remove that from the factors."
             )
         channel = PROVIDER if self.date_line is None else "system" if date_via in ("auto", "template") else date_via
-        line = (self.date_line or "").replace(
-            "{date}", format_date(day, "iso" if date_format == "auto" else date_format)
-        )
+        spelled = format_date(day, "iso" if date_format == "auto" else date_format)
+        line = (self.date_line or "").replace("{date}", spelled)
         system = system_text(line if channel == "system" else "", metadata, wording, gap)
         return ChatFrame(channel, system, f"\n\n{line}" if channel == "user" else "", self.wants_letter)

@@ -10,20 +10,7 @@ from datedrift_core.errors import InputError
 from datedrift_core.prompts.spelling import WORDS
 from datedrift_core.prompts.statements import Span
 
-_LABELS = (
-    "record",
-    "code",
-    "label",
-    "badge",
-    "tag",
-    "index",
-    "entry",
-    "docket",
-    "ledger",
-    "voucher",
-    "cipher",
-    "sigil",
-)
+_LABELS = "record", "code", "label", "badge", "tag", "index", "entry", "docket", "ledger", "voucher", "cipher", "sigil"
 _NAMES = (
     "Stone", "River", "Glass", "Field", "Table", "Paper", "Bridge", "Garden", "Metal", "Forest", "Silver", "Island",
     "Castle", "Window", "Valley", "Tower", "Cloud", "Horse", "Apple", "Green", "Wood", "Lake", "Hill", "Salt", "Iron",
@@ -54,7 +41,7 @@ class Placebo:
             elif in_date and word.isalpha():
                 word = self._names.get(word.title()) or _scramble(word)
             elif word.isalpha() and word.lower() not in _KEPT:
-                free = [label for label in _LABELS if label not in (words[i].lower() for i in labels)] or list(_LABELS)
+                free = [label for label in _LABELS if label not in (words[i].lower() for i in labels)] or _LABELS
                 labels.append(len(words))
                 word = self._nearest(word, [label.title() if word[0].isupper() else label for label in free])
             words.append(word)

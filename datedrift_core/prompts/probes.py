@@ -3,23 +3,31 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import date
 from typing import Any
 
 from datedrift_core.dates import format_date
 from datedrift_core.errors import InputError
-from datedrift_core.prompts.dialect import ANSWER, QUESTION, RESULT, SYSTEM, say
 from datedrift_core.prompts.statements import CLOCKS, Statement, find_statements
 from datedrift_core.prompts.template import ChatTemplate, Message, RefusedError
 
 #: The variables that llama.cpp fills from its clock, with their formats.
 SERVER_VARIABLES = {"date_string": "%d %b %Y", "datetime": "%b %d %Y"}
+# Stand-ins for messages, in private-use characters so that no template or question holds them.
+SYSTEM, QUESTION, ANSWER, RESULT = (f"\ue000{name}\ue001" for name in ("system", "question", "answer", "result"))
 
 _STANDARD_NAMES = {"messages", "tools", "documents", "add_generation_prompt", "enable_thinking", "thinking"}
-_PARAMETERS = {"type": "object", "properties": {"a": {"type": "string", "description": "A word."}}, "required": ["a"]}
-_TOOLS = [{"type": "function", "function": {"name": "look_up", "description": "Look up.", "parameters": _PARAMETERS}}]
-_CALL = {"id": "call00001", "type": "function", "function": {"name": "look_up", "arguments": {"a": "b"}}}
-_USER, _SYSTEM = [say("user", QUESTION)], [say("system", SYSTEM), say("user", QUESTION)]
+_CALL_ID = "call00001"  # Some templates insist on nine letters and digits.
+
+
+def say(role: str, content: str) -> Message:
+    return {"role": role, "content": content}
+
+
+def tool_exchange(name: str, arguments: dict[str, str]) -> tuple[Message, Message]:
+    """A call of a tool, and its result."""
+    call = {"id": _CALL_ID, "type": "function", "function": {"name": name, "arguments": arguments}}
+    return say("assistant", "") | {"tool_calls": [call]}, say("tool", RESULT) | {"name": name, "tool_call_id": _CALL_ID}
 
 
 @dataclass(frozen=True)
@@ -29,56 +37,50 @@ class Probe:
     settings: Mapping[str, Any] = field(default_factory=dict)
     on_server: bool = False
 
-    def render(self, template: ChatTemplate, now: datetime) -> str:
+    def render(self, template: ChatTemplate, now: date = CLOCKS[0]) -> str:
         dates = {name: format_date(now, pattern) for name, pattern in SERVER_VARIABLES.items() if self.on_server}
         return template.render(self.messages, now, **dates, **self.settings)
 
-    def attempt(self, template: ChatTemplate, now: datetime = CLOCKS[0]) -> str | None:
+    def attempt(self, template: ChatTemplate, now: date = CLOCKS[0]) -> str | None:
         """The rendering, or None if the template refuses this conversation."""
         try:
             return self.render(template, now)
         except RefusedError:
             return None
 
-    def find(self, template: ChatTemplate, now: datetime = CLOCKS[0]) -> tuple[str, list[Statement]]:
+    def find(self, template: ChatTemplate, now: date = CLOCKS[0]) -> tuple[str, list[Statement]]:
         return find_statements(lambda moment: self.render(template, moment), now)
 
     def given(self, name: str, value: Any) -> "Probe":
         return replace(self, settings={**self.settings, name: value})
 
 
-def _standard() -> list[Probe]:
-    probes = []
-    for name, messages in (("user message only", _USER), ("system message", _SYSTEM)):
-        also = "" if messages is _USER else f"{name} and "
-        probes += [
-            Probe(name, messages),
-            Probe(f"{also}tools", messages, {"tools": _TOOLS}),
-            Probe(f"{also}thinking on", messages, {"enable_thinking": True, "thinking": True}),
-            Probe(f"{also}thinking off", messages, {"enable_thinking": False, "thinking": False}),
-        ]
-    exchange = [
-        {**say("assistant", ""), "tool_calls": [_CALL]},
-        {**say("tool", RESULT), "name": "look_up", "tool_call_id": _CALL["id"]},
-    ]
-    return [
-        *probes,
-        Probe("documents", _USER, {"documents": [{"doc_id": 1, "title": "Title", "text": "Text"}]}),
-        Probe("several turns", [*_USER, say("assistant", ANSWER), say("user", QUESTION)]),
-        Probe("tool call", [*_USER, *exchange], {"tools": _TOOLS}),
-        Probe("finished answer", [*_USER, say("assistant", ANSWER)], {"add_generation_prompt": False}),
-        Probe("content in parts", [{"role": "user", "content": [{"type": "text", "text": QUESTION}]}]),
-    ]
-
-
-STANDARD = _standard()
+_USER, _SYSTEM = [say("user", QUESTION)], [say("system", SYSTEM), say("user", QUESTION)]
+_PARAMETERS = {"type": "object", "properties": {"a": {"type": "string", "description": "A word."}}, "required": ["a"]}
+_TOOLS = [{"type": "function", "function": {"name": "look_up", "description": "Look up.", "parameters": _PARAMETERS}}]
+THINKING_ON, THINKING_OFF = ({"enable_thinking": on, "thinking": on} for on in (True, False))
+STANDARD = [
+    Probe("user message only", _USER),
+    Probe("tools", _USER, {"tools": _TOOLS}),
+    Probe("thinking on", _USER, THINKING_ON),
+    Probe("thinking off", _USER, THINKING_OFF),
+    Probe("system message", _SYSTEM),
+    Probe("system message and tools", _SYSTEM, {"tools": _TOOLS}),
+    Probe("system message and thinking on", _SYSTEM, THINKING_ON),
+    Probe("system message and thinking off", _SYSTEM, THINKING_OFF),
+    Probe("documents", _USER, {"documents": [{"doc_id": 1, "title": "Title", "text": "Text"}]}),
+    Probe("several turns", [*_USER, say("assistant", ANSWER), *_USER]),
+    Probe("tool call", [*_USER, *tool_exchange("look_up", {"a": "b"})], {"tools": _TOOLS}),
+    Probe("finished answer", [*_USER, say("assistant", ANSWER)], {"add_generation_prompt": False}),
+    Probe("content in parts", [{"role": "user", "content": [{"type": "text", "text": QUESTION}]}]),
+]
 
 
 def usable_probes(template: ChatTemplate) -> list[Probe]:
     """The standard probes that the template takes. Raises if it takes none, or is not a function of its input."""
     texts = [(probe, probe.attempt(template)) for probe in STANDARD]
     if all(text is None for _, text in texts):
-        raise _why_unusable(template)
+        raise _why_unusable(template, STANDARD[0])
     if any(probe.attempt(template) != text for probe, text in texts):
         raise InputError(f"{template.origin}: the template prints random text, which hides any date. Take that out.")
     # A template that knows only plain text prints content in parts as Python would, which no one sends it.
@@ -92,7 +94,7 @@ def own_names(template: ChatTemplate) -> list[str]:
 
 def switch_probes(template: ChatTemplate, probes: Sequence[Probe]) -> list[Probe]:
     """The first probe again with each of the template's own variables switched on, where that changes the prompt."""
-    plain = probes[0].render(template, CLOCKS[0])
+    plain = probes[0].render(template)
     names = [name for name in own_names(template) if name not in template.variables]
     switched = [replace(probes[0].given(name, True), name=f"{name}=true") for name in names]
     # A variable that is printed is no switch.
@@ -106,19 +108,16 @@ def server_probes(template: ChatTemplate, probes: Sequence[Probe]) -> list[Probe
     return [probe for probe in served if probe.attempt(template) is not None]
 
 
-def _why_unusable(template: ChatTemplate) -> InputError:
-    probe = STANDARD[0]
-    while True:
-        try:
-            probe.render(template, CLOCKS[0])
-            break
-        except RefusedError as error:
-            missing = re.search(r"'(\w+)' is undefined", str(error))
-            if not missing or missing[1] in probe.settings:
-                if not probe.settings:
-                    return InputError(f"{error}. If it needs variables, give each with --var NAME=VALUE.")
-                break
-            probe = probe.given(missing[1], "text")
+def _why_unusable(template: ChatTemplate, probe: Probe) -> InputError:
+    """Name every variable that is missing, by supplying each in turn."""
+    try:
+        probe.render(template)
+    except RefusedError as error:
+        missing = re.search(r"'(\w+)' is undefined", str(error))
+        if missing and missing[1] not in probe.settings:
+            return _why_unusable(template, probe.given(missing[1], "text"))
+        if not probe.settings:
+            return InputError(f"{error}. If it needs variables, give each with --var NAME=VALUE.")
     flags = " ".join(f"--var {name}=..." for name in probe.settings)
     return InputError(
         f"{template.origin}: the template needs variables that were not given: {', '.join(probe.settings)}. "

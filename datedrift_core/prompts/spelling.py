@@ -1,7 +1,7 @@
 """Recognise a date that is written out, the words that make it "today", and its strftime pattern."""
 
 import re
-from datetime import datetime
+from datetime import date
 from itertools import product
 
 from datedrift_core.dates import MONTHS, WEEKDAYS, format_date
@@ -46,7 +46,7 @@ _CODES = (
 )  # fmt: skip
 
 
-def clock_pattern(text: str, moment: datetime) -> str:
+def clock_pattern(text: str, moment: date) -> str:
     """The pattern that spells `moment` as `text`. Every field of `moment` must have another value."""
     codes = {format_date(moment, code): code for code in reversed(_CODES)}
     return "".join(codes.get(word, word.replace("%", "%%")) for word in WORDS.findall(text))
@@ -59,20 +59,16 @@ def constant_pattern(text: str) -> str | None:
     """
     text, time = re.fullmatch(rf"(.*?)({_TIME})", text, re.DOTALL).groups()  # type: ignore[union-attr]
     words = WORDS.findall(text)
-    options = [_readings(word) for word in words]
+    if any(len(word) > 2 and word != "the" and _readings(word) == [word] for word in words):
+        return None
     patterns = []
-    for reading in product(*options):
-        fields = sorted(
-            code[-1].lower().replace("b", "m") for code in reading if code[0] == "%" and code[-1] not in "aAo"
-        )
-        if fields in (["y"], ["m", "y"], ["d", "m", "y"]):
+    for reading in product(*map(_readings, words)):
+        letters = [code[-1].lower().replace("b", "m") for code in reading if code[0] == "%" and code[-1] not in "aAo"]
+        if "".join(sorted(letters)) in ("y", "my", "dmy"):
             patterns.append("".join(reading))
     if len(patterns) > 1 and words[0].isdigit() and len(words[0]) == 4:
         patterns = [pattern for pattern in patterns if pattern.index("m") < pattern.index("d")]
-    foreign = any(
-        len(word) > 2 and word != "the" and [word] == codes for word, codes in zip(words, options, strict=True)
-    )
-    if len(patterns) != 1 or foreign:
+    if len(patterns) != 1:
         return None
     # "July 26, 2024" does not show whether a day is padded; in running text it is not.
     if re.search(r"%o|%-|%[Bb]\.? %d|[年년]", patterns[0]) and not re.search(r"(?<!\d)0\d", text):
@@ -94,6 +90,6 @@ def _readings(word: str) -> list[str]:
     return ["%o"] if word in ("st", "nd", "rd", "th") else [word]
 
 
-def respell(moment: datetime, pattern: str) -> str:
+def respell(moment: date, pattern: str) -> str:
     ending = "th" if 11 <= moment.day <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(moment.day % 10, "th")
     return format_date(moment, pattern.replace("%o", ending))

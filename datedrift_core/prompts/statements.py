@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import accumulate
+from typing import NamedTuple
 
 from datedrift_core.prompts.spelling import DATE, NOT_TODAY, TODAY, WORDS
 
 Span = tuple[int, int]
+#: The start and end of what goes, and what takes its place.
+Edit = tuple[int, int, str]
 
 #: Any two differ in every field, and no field of the first can be taken for another.
 CLOCKS = (datetime(2031, 3, 7, 14, 5, 9), datetime(2046, 11, 25, 8, 41, 52), datetime(1998, 6, 1, 23, 30, 17))
@@ -21,59 +23,57 @@ _WALL = re.compile(rf"\n|{MARKUP}")
 _FULL_STOP = re.compile(r"(?<!e\.g)(?<!i\.e)[.!?]+(?: +|$)|[。！？]")
 _PAUSE = re.compile(r"(?:[,;] +| +[|/•·–—-] +|[，；]|\t| {2,})(?:and )?| and | ?[(（\[{]|[)）\]}]")
 # What may stand between two parts of one date: "7 de marzo", "Friday, the 7th", "2031年3月", "7 March at 14:05".
-_JOINT = re.compile(r"(?:st|nd|rd|th)?[^\w\n<>()|;]{0,3}(?:(?:[^\W\d]{1,2}|the|den|del)[^\w\n<>()|;]{0,2})?")
+_JOINT = r"(?:st|nd|rd|th)?[^\w\n<>()|;]{0,3}(?:(?:[^\W\d]{1,2}|the|den|del)[^\w\n<>()|;]{0,2})?"
 _TRAILER = re.compile(r"(?:st|nd|rd|th|Z)\b|[日일]")
 
 
-@dataclass(frozen=True)
-class Value:
+class Value(NamedTuple):
     start: int
     end: int
+    text: str
     clock: bool
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(NamedTuple):
     """Positions in a text: the dates, the words that state them, and what must go for the rest to read well."""
 
-    values: tuple[Value, ...]
+    values: list[Value]
     words: Span
     cut: Span
 
 
-def find_statements(render: Callable[[datetime], str], now: datetime) -> tuple[str, list[Statement]]:
+def find_statements(render: Callable[[date], str], now: date) -> tuple[str, list[Statement]]:
     """The text at `now`, and its current dates: whatever moves with the clock, and any constant "today"."""
     text = render(now)
-    changed = sorted(span for other in CLOCKS if other != now for span in _changes(text, render(other)))
-    moving = _merge(changed, lambda gap: bool(_JOINT.fullmatch(gap)), text)
-    values = [Value(start, tail.end() if (tail := _TRAILER.match(text, end)) else end, True) for start, end in moving]
-    values += [
-        Value(*span, False) for span in _constants(text) if not any(a < span[1] and span[0] < b for a, b in moving)
-    ]
-    values.sort(key=lambda value: value.start)
-    clauses = sorted(_clause(text, value) for value in values)
+    moving = _merge((span for other in CLOCKS if other != now for span in _changes(text, render(other))), text, _JOINT)
+    spans = [(start, tail.end() if (tail := _TRAILER.match(text, end)) else end, True) for start, end in moving]
+    spans += [(*span, False) for span in _constants(text) if not any(a < span[1] and span[0] < b for a, b in moving)]
+    values = [Value(start, end, text[start:end], clock) for start, end, clock in sorted(spans)]
+    clauses = _merge((_clause(text, value) for value in values), text, r"[.,;|，。]? *(?:\| |and )?")
     return text, [
-        Statement(tuple(value for value in values if start <= value.start < end), (start, end), _cut(text, start, end))
-        for start, end in _merge(
-            clauses, lambda gap: not gap or bool(re.fullmatch(r"[.,;|，。]? *(?:\| |and )?", gap)), text
-        )
+        Statement([value for value in values if start <= value.start < end], (start, end), _cut(text, start, end))
+        for start, end in clauses
     ]
 
 
-def without(text: str, statements: Iterable[Statement]) -> str:
-    for start, end in reversed(cuts(text, statements)):
-        text = text[:start] + text[end:]
+def edited(text: str, edits: Iterable[Edit]) -> str:
+    for start, end, new in sorted(edits, reverse=True):
+        text = text[:start] + new + text[end:]
     return text
 
 
+def without(text: str, statements: Iterable[Statement]) -> str:
+    return edited(text, [(start, end, "") for start, end in cuts(text, statements)])
+
+
 def cuts(text: str, statements: Iterable[Statement]) -> list[Span]:
-    return _merge(sorted(statement.cut for statement in statements), lambda gap: not gap, text)
+    return _merge((statement.cut for statement in statements), text)
 
 
-def main_value(text: str, statements: Iterable[Statement]) -> Value:
+def main_value(statements: Iterable[Statement]) -> Value:
     """Today's date, among the time of day, yesterday's date and the like."""
     values = [value for statement in statements for value in statement.values]
-    return min(values, key=lambda value: not re.search(r"\d{4}", text[value.start : value.end]))
+    return min(values, key=lambda value: not re.search(r"\d{4}", value.text))
 
 
 def shared_start(ours: Sequence[str], theirs: Sequence[str]) -> int:
@@ -82,10 +82,11 @@ def shared_start(ours: Sequence[str], theirs: Sequence[str]) -> int:
     return next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))
 
 
-def _merge(spans: list[Span], joins: Callable[[str], bool], text: str) -> list[Span]:
+def _merge(spans: Iterable[Span], text: str, gap: str = "") -> list[Span]:
+    """Join the spans that touch, or between which the text matches the pattern `gap`."""
     merged: list[Span] = []
-    for start, end in spans:
-        if merged and (start <= merged[-1][1] or joins(text[merged[-1][1] : start])):
+    for start, end in sorted(spans):
+        if merged and re.fullmatch(gap, text[merged[-1][1] : start]):
             merged[-1] = merged[-1][0], max(end, merged[-1][1])
         else:
             merged.append((start, end))
@@ -94,19 +95,16 @@ def _merge(spans: list[Span], joins: Callable[[str], bool], text: str) -> list[S
 
 def _changes(text: str, other: str) -> list[Span]:
     """The words of `text` that `other` does not have in their place."""
-    if text == other:
-        return []
     lines, other_lines = text.split("\n"), other.split("\n")
     if len(lines) != len(other_lines):
         lines, other_lines = [text], [other]
-    spans = []
-    for offset, line, other_line in zip(
-        accumulate((len(line) + 1 for line in lines), initial=0), lines, other_lines, strict=False
-    ):
+    spans, offset = [], 0
+    for line, other_line in zip(lines, other_lines, strict=True):
         if line != other_line:
-            ours, theirs = WORDS.findall(line), WORDS.findall(other_line)
+            ours, theirs = tuple(WORDS.findall(line)), tuple(WORDS.findall(other_line))
             starts = list(accumulate(map(len, ours), initial=offset))
-            spans += [(starts[first], starts[last]) for first, last in _changed_words(tuple(ours), tuple(theirs))]
+            spans += [(starts[first], starts[last]) for first, last in _changed_words(ours, theirs)]
+        offset += len(line) + 1
     return spans
 
 

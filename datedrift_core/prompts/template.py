@@ -1,8 +1,10 @@
 """A chat template, rendered as transformers renders it, but with a clock that the caller sets."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import lru_cache
 from typing import Any, NoReturn
@@ -12,7 +14,7 @@ from jinja2 import meta, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.runtime import Context, Macro
+from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from datedrift_core.dates import format_date
@@ -21,6 +23,8 @@ from datedrift_core.errors import InputError
 Message = dict[str, Any]
 MAX_CHARACTERS = 4_000_000
 _NOW = "the time of this rendering"  # No template can spell this name.
+#: The lines that `pin` puts in front of a template.
+_PRELUDE = re.compile(r"\{#- datedrift: pinned to (\d{4}-\d\d-\d\d) #\}\n.*?\{#- datedrift: end #\}\n", re.DOTALL)
 
 
 class RefusedError(InputError):
@@ -34,11 +38,7 @@ class _Generation(Extension):
 
     def parse(self, parser: Parser) -> nodes.Node:
         line = next(parser.stream).lineno
-        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
-        return nodes.CallBlock(self.call_method("_body"), [], [], body).set_lineno(line)
-
-    def _body(self, caller: Macro) -> str:
-        return caller()
+        return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line)
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -78,11 +78,7 @@ def _strftime_now(context: Context, format: str) -> str:
 ENVIRONMENT = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
 ENVIRONMENT.filters["tojson"] = _tojson
 ENVIRONMENT.globals.update(raise_exception=_raise_exception, strftime_now=_strftime_now)
-
-
-@lru_cache(maxsize=64)
-def _compile(source: str) -> jinja2.Template:
-    return ENVIRONMENT.from_string(source)
+_compile = lru_cache(maxsize=64)(ENVIRONMENT.from_string)
 
 
 @lru_cache(maxsize=64)
@@ -123,6 +119,13 @@ class ChatTemplate:
     def free_names(self) -> list[str]:
         """The variables that the template may read from its caller."""
         return _free_names(self.source)
+
+    def unpin(self) -> "tuple[date | None, ChatTemplate]":
+        """The day to which the template was pinned, if it was, and the template with its clock running again."""
+        if found := _PRELUDE.match(self.source):
+            with suppress(ValueError):
+                return date.fromisoformat(found[1]), replace(self, source=self.source[found.end() :])
+        return None, self
 
     def unsafe(self, reason: str) -> InputError:
         return InputError(f"{self.origin}: the template was not rendered, because {reason}. Do not use it as it is.")

@@ -92,6 +92,11 @@ def test_several_targets_json_and_check(cli, write):
     assert all(words in out for words in ("Today: 19 Aug 2023", "%d %b %Y", "date_string", "llama.cpp"))
 
 
+def test_the_suggested_command_quotes_its_target(write):
+    path = write(CLOCK, "my template.jinja")
+    assert f"datedrift pin '{path}' --remove" in str(audit(path))
+
+
 def test_a_bad_target_does_not_stop_the_others(cli, write):
     code, out, err = cli("audit", "missing.jinja", "ftp://127.0.0.1/v1", write(CLOCK), "--json")
     assert (code, json.loads(out)["date"]) == (2, "clock")

@@ -8,9 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from datedrift_core.prompts import Audit, audit_each
+from datedrift_core.prompts.auditing import Audit, audit_each, worst
 from datedrift_core.prompts.sources import Target
-from datedrift_core.prompts.verdict import worst
 
 if TYPE_CHECKING:
     from datedrift_core.analysis.audit import ModelAudit
@@ -46,7 +45,7 @@ def audit_all(
 ) -> list[Audit]:
     """One audit for each template or log of the target."""
     if isinstance(target, str) and _URL.match(target):
-        from datedrift_core.engines.http.auditing import audit_server
+        from datedrift_core.auditing.server import audit_server
 
         return [audit_server(target, model, key_env)]
     if isinstance(target, str | Path) and target != "" and _holds_logs(Path(target).expanduser()):

@@ -4,7 +4,6 @@ import re
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import date, timedelta
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -13,15 +12,14 @@ from datedrift_core.engines.http.client import RequestError, Server
 from datedrift_core.engines.http.engine import HttpEngine
 from datedrift_core.engines.protocol import Sampling
 from datedrift_core.errors import InputError
-from datedrift_core.prompts import Audit, ChatTemplate, audit_template
-from datedrift_core.prompts.dialect import say
+from datedrift_core.prompts.auditing import Audit, audit_template, worst
+from datedrift_core.prompts.probes import say
 from datedrift_core.prompts.spelling import DATE
 from datedrift_core.prompts.statements import CLOCKS, find_statements
-from datedrift_core.prompts.verdict import worst
+from datedrift_core.prompts.template import ChatTemplate, Message
 from datedrift_core.study import api
 from datedrift_core.study.schema import Model
 
-Messages = list[dict[str, Any]]
 _QUESTION = "What is today's date? Reply with the year, month and day, or say that you do not know."
 _CASES = {"user message only": [], "empty system message": [say("system", "")]}
 _REPLY_TOKENS = 1024  # room for a model that thinks first
@@ -72,7 +70,9 @@ def _spells(text: str, day: date) -> bool:
     return numbers in (sorted([day.day, day.month, day.year]), [int(f"{day:%Y%m%d}")])
 
 
-def _ask_for_date(engine: HttpEngine, messages: Messages, template: str | None) -> tuple[str, str | None, list[str]]:
+def _ask_for_date(
+    engine: HttpEngine, messages: list[Message], template: str | None
+) -> tuple[str, str | None, list[str]]:
     """The verdict for one conversation, the words that state the date, and the evidence."""
     server = engine.server
     shown, size = _shown_prompt(server, engine.spec.id, messages)
@@ -103,7 +103,7 @@ def _ask_for_date(engine: HttpEngine, messages: Messages, template: str | None) 
     return "unknown" if str(api.now().year) in shown else "none", None, evidence
 
 
-def _shown_prompt(server: Server, model: str, messages: Messages) -> tuple[str, int]:
+def _shown_prompt(server: Server, model: str, messages: list[Message]) -> tuple[str, int]:
     """The prompt and its length in tokens, from llama.cpp or else from vLLM. Empty where neither is shown."""
     body = {"model": model, "messages": messages}
     if text := server.peek("/apply-template", body).get("prompt"):

@@ -4,6 +4,7 @@ import itertools
 import math
 import threading
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ from quizzes import write_quiz, write_rows
 
 from datedrift_core import load_run
 from datedrift_core.analysis.date_effect.calibration import daily_ece
+from datedrift_core.engines.http.client import Server
 from datedrift_core.engines.http.replies import Listed
+from datedrift_core.study.schema import Model
 from datedrift_core.sweep.grading import listed_result
 from datedrift_core.sweep.regrade import regrade
 
@@ -191,6 +194,7 @@ def test_retries_back_off_and_honour_the_server(server, sweep, waits):
         (error(429, headers={"Retry-After": 3600}), "wait of 3,600 s"),
         (error(401), "valid key"),
         (error(404, "no such model"), "no such model"),
+        (error(307, headers={"Location": "/v1/chat/completions"}), "HTTP 307"),  # the key follows no redirect
         (error(400, "'temperature' does not support 0"), "reasoning_effort: none"),
     ],
 )
@@ -274,6 +278,16 @@ def test_another_host_gets_nothing_from_openais_variables(server, sweep, monkeyp
     assert sweep()[2].finished
     assert KEY not in str(server.headers)
     assert "authorization" not in server.headers[0]
+
+
+def test_openai_is_told_which_account_pays(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.delenv("OPENAI_PROJECT_ID", raising=False)
+    with closing(Server(Model(id="m", engine="http"))) as server:  # nothing is sent
+        headers = server._client.headers
+    assert [headers.get(name) for name in ("OpenAI-Organization", "OpenAI-Project")] == ["org-1", None]
+    assert headers["Authorization"] == f"Bearer {KEY}"
 
 
 def test_a_key_that_is_echoed_is_kept_nowhere(server, sweep, monkeypatch, tmp_path):

@@ -7,11 +7,11 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Protocol
-from urllib.parse import urlsplit
 
-import openai
+import httpx
 
 from datedrift_core.engines.http.replies import RequestError
 from datedrift_core.errors import InputError
@@ -22,7 +22,7 @@ _LONGEST_WAIT = 120.0
 _FAILURES_IN_A_ROW = 8
 _REFUSALS_IN_A_ROW = 50
 _KEY_FRAGMENT = 8
-_PLAIN_HEADERS = re.compile(r"host|accept.*|content-.*|connection|user-agent", re.IGNORECASE)
+_OPENAI_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _CHECK_MODEL = "Check `url` and the model's name; if a sweep's server takes no raw prompts, write `api: chat`"
 _SPENT = re.compile(r"insufficient_quota|billing_hard_limit|credit balance")
 
@@ -54,21 +54,16 @@ class Server:
 
     def __init__(self, spec: Endpoint, clock: Callable[[], datetime] | None = None) -> None:
         self.spec, self.url, self._clock = spec, str(spec.url), clock or (lambda: datetime.now(UTC))
-        self.host = urlsplit(self.url).hostname
-        self.sent = 0
-        self._key = _read_key(spec)
+        self.host, self._key = httpx.URL(self.url).host, _read_key(spec)
         self._lock, self._stopped = threading.Lock(), threading.Event()
-        self._why_stopped, self._failures = "", 0
-        self._refusals = Counter[str]()
-        transport = openai.DefaultHttpxClient(
-            follow_redirects=False,
-            trust_env=self.host not in ("localhost", "127.0.0.1", "::1"),  # a proxy would reach its own loopback
-            event_hooks={"request": [self._sign]},
-        )
-        # The client's own retries would escape the budget, and would insist on a spent quota.
-        self._client = openai.OpenAI(
-            base_url=self.url, api_key="unused", timeout=spec.timeout, max_retries=0, http_client=transport
-        )
+        self._sent, self._why_stopped = 0, ""
+        self._failures, self._refusals = 0, Counter[str]()  # since the last reply
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        if spec.is_openai:
+            headers |= {header: os.environ[name] for header, name in _OPENAI_ACCOUNT.items() if name in os.environ}
+        proxied = self.host not in ("localhost", "127.0.0.1", "::1")  # a proxy would reach its own loopback
+        unlimited = httpx.Limits(max_connections=None)
+        self._client = httpx.Client(headers=headers, timeout=spec.timeout, trust_env=proxied, limits=unlimited)
 
     def post(self, path: str, body: Mapping[str, Any]) -> tuple[Any, datetime]:
         """The reply's JSON, and when the request that got it was sent."""
@@ -76,21 +71,15 @@ class Server:
             self._count_request()
             sent, wait = self._clock(), min(0.5 * 2**attempt, 30) * random.uniform(0.75, 1)
             try:
-                reply = json.loads(self._client.post(path, body=dict(body), cast_to=str))
-            except openai.APIStatusError as error:
-                failure = self._refusal(error.status_code, error.response.text)
-                if error.status_code < 500 and error.status_code not in (408, 409, 429):
-                    # A few items may be refused for what they hold; so many alike are refused for another reason.
-                    self._refusals[str(failure)] += 1
-                    if self._refusals[str(failure)] >= _REFUSALS_IN_A_ROW:
-                        self.stop(f"{_REFUSALS_IN_A_ROW} times in a row, {failure}. {_CHECK_MODEL}")
-                    raise failure from None
+                reply = json.loads(self._client.post(self.url + path, json=body).raise_for_status().text)
+            except httpx.HTTPStatusError as error:
+                failure = self._passing_failure(error.response.status_code, error.response.text)
                 asked = error.response.headers.get("retry-after", "")
                 wait = float(asked) if re.fullmatch(r"\d+(\.\d+)?", asked) else wait
-            except openai.APITimeoutError:
+            except httpx.TimeoutException:
                 failure = RequestError(f"no reply came within the `timeout` of {self.spec.timeout:g} s")
-            except openai.APIConnectionError as error:
-                failure = RequestError(f"the connection failed ({self.quote(str(error.__cause__))})")
+            except (httpx.HTTPError, OSError, UnicodeError) as error:  # the last is for a malformed host name
+                failure = RequestError(f"the connection failed ({self.quote(str(error))})")
             except (ValueError, RecursionError):
                 failure = RequestError("the reply is not JSON")
             else:
@@ -111,14 +100,11 @@ class Server:
         if self.spec.is_openai and not path.startswith("/v1"):
             return {}
         url = self.url + path.removeprefix("/v1") if path.startswith("/v1") else self.url.removesuffix("/v1") + path
-        try:
-            text = (
-                self._client.get(url, cast_to=str) if body is None else self._client.post(url, body=body, cast_to=str)
-            )
-            reply = json.loads(text)
-        except (openai.APIError, ValueError, RecursionError):
-            return {}
-        return reply if isinstance(reply, dict) else {}
+        with suppress(httpx.HTTPError, OSError, ValueError, RecursionError):
+            response = self._client.request("GET" if body is None else "POST", url, json=body).raise_for_status()
+            if isinstance(reply := json.loads(response.text), dict):
+                return reply
+        return {}
 
     def stop(self, reason: str) -> ServerError:
         """Send nothing more. The first reason given is the one that counts."""
@@ -145,27 +131,19 @@ class Server:
             text = re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)|\S*\*{{3}}\S*", "[key]", text)
         return "".join(filter(str.isprintable, " ".join(text.split())))[:300].rstrip(".")
 
-    def _sign(self, request: Any) -> None:
-        # The client adds what it finds in OPENAI_* variables, which is no other host's business.
-        if not self.spec.is_openai:
-            for name in [name for name in request.headers if not _PLAIN_HEADERS.fullmatch(name)]:
-                del request.headers[name]
-        if self._key:
-            request.headers["Authorization"] = f"Bearer {self._key}"
-
     def _count_request(self) -> None:
         with self._lock:
-            if self._why_stopped:
-                raise ServerError(self._why_stopped)
-            spent = self.sent == self.spec.max_requests
-            self.sent += not spent
-        if spent:
-            raise self.stop(f"the budget of {self.sent:,} requests is spent. Run it again, or raise `max_requests`")
+            if not self._why_stopped and self._sent != self.spec.max_requests:
+                self._sent += 1
+                return
+        # If it was stopped before, that reason stands.
+        raise self.stop(f"the budget of {self._sent:,} requests is spent. Run it again, or raise `max_requests`")
 
     def _pause(self, seconds: float) -> None:
         self._stopped.wait(seconds)
 
-    def _refusal(self, status: int, body: str) -> RequestError:
+    def _passing_failure(self, status: int, body: str) -> RequestError:
+        """Gives the error of a request that is worth sending again, and raises any other."""
         said = f"HTTP {status}: {self.quote(_message(body))}".removesuffix(": ")
         if status == 401:
             remedy = f"Check ${self.spec.key_variable}" if self._key else "Name its variable in `api_key_env`"
@@ -174,7 +152,14 @@ class Server:
             raise self.stop(f"the quota is spent ({said}). Add credit, and run the command again") from None
         if status in (404, 405) or status < 400:
             raise self.stop(f"it answered {said}. {_CHECK_MODEL}") from None
-        return RequestError(f"the server answered {said}", status)
+        failure = RequestError(f"the server answered {said}", status)
+        if status >= 500 or status in (408, 409, 429):
+            return failure
+        # A few items may be refused for what they hold; so many alike are refused for another reason.
+        self._refusals[said] += 1
+        if self._refusals[said] >= _REFUSALS_IN_A_ROW:
+            self.stop(f"{_REFUSALS_IN_A_ROW} times in a row, {failure}. {_CHECK_MODEL}")
+        raise failure from None
 
 
 def _read_key(spec: Endpoint) -> str:

@@ -29,12 +29,6 @@ ENGINES: dict[str, Backend | str] = {
     "torch": Backend("datedrift_core.engines.pytorch.engine", honours=["head_dtype"]),
     "vllm": VLLM,
 }
-_UNSET: dict[str, tuple[object, ...]] = {
-    "tensor_parallel": (1,),
-    "batch_invariant": (False, "auto"),
-    "engine_options": ({},),
-    "head_dtype": (None,),
-}
 
 
 def resolve_engine(name: str, device: str = "auto") -> str:
@@ -57,9 +51,9 @@ def resolve_settings(settings: Settings, config: Callable[[], Any], keep_noise: 
     `config` gives the model's transformers config. `keep_noise` says that the noise between batches is being measured.
     """
     settings = replace(settings, engine=resolve_engine(settings.engine, settings.device))
-    backend = _backend(settings.engine)
-    for name, unset in _UNSET.items():
-        if name not in backend.honours and getattr(settings, name) not in unset:
+    backend, defaults = _backend(settings.engine), Settings(settings.id, settings.label)
+    for name in Settings.OPTIONAL:
+        if name not in backend.honours and getattr(settings, name) not in (getattr(defaults, name), False):
             raise InputError(
                 f"{settings.label}: this model would run on {settings.engine}, which cannot honour `{name}`. Remove "
                 "the key, or set `engine: vllm` on a machine where `make gpu` has installed it."

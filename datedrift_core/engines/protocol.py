@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 from datedrift_core.engines import devices
 
@@ -113,6 +113,7 @@ class Settings:
     batch_invariant: bool | Literal["auto"] = "auto"
     engine_options: Mapping[str, Any] = field(default_factory=dict)
     head_dtype: str | None = None
+    OPTIONAL: ClassVar = ("tensor_parallel", "batch_invariant", "engine_options", "head_dtype")
 
     @classmethod
     def of(cls, model: object) -> Self:
@@ -124,7 +125,7 @@ class Settings:
 class Backend:
     #: Imported on first use. It has `load(model, *, revision, dtype, device, trust_remote_code) -> Engine`.
     module: str
-    #: The further settings that `load` takes. A model that sets any other is refused.
+    #: Those of `Settings.OPTIONAL` that `load` takes too. A model that sets any other is refused.
     honours: Sequence[str] = ()
     #: What `dtype: auto` means on a device.
     default_dtype: Callable[[str], str] = devices.default_dtype

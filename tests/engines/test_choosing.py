@@ -1,6 +1,7 @@
 """What is decided before any weights load. The machine is simulated; tests/engines/test_vllm.py runs the real vLLM."""
 
 import logging
+import os
 
 import pytest
 import torch
@@ -162,6 +163,24 @@ def test_vllm_gets_its_own_gpus_and_sends_no_statistics_unless_asked(machine, mo
         assert _environment("a/b", "auto", 1, False)[name] == value
     with pytest.raises(InputError, match='built for a GPU, not for "cpu"'):
         _environment("a/b", "cpu", 1, False)
+
+
+@pytest.mark.parametrize(
+    ("package", "said"),
+    [
+        ("from datedrift_core.errors import InputError\nraise InputError('No room.')", r"^a/b: No room\.$"),
+        ("raise KeyError('x')", "vLLM failed: KeyError: 'x'. vLLM's log is"),
+        ("import os\nos._exit(3)", "vLLM failed: its process ended with code 3. vLLM's log is"),
+    ],
+)
+def test_a_process_that_does_not_start_says_why(machine, monkeypatch, tmp_path, package, said):
+    machine("0.33.0")
+    (tmp_path / "vllm.py").write_text(package)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with pytest.raises(InputError, match=said):
+        load_engine("vllm", "a/b", dtype="float32")
+    assert len(list(tmp_path.glob("*.log"))) == ("log is" in said)
 
 
 def test_the_cause_is_found_in_the_log_when_another_process_raised_it():

@@ -11,7 +11,7 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
 from textwrap import shorten
-from typing import Any, NoReturn
+from typing import Any
 
 from datedrift_core.engines.devices import vllm_build
 from datedrift_core.engines.faults import GATED, OWN_CODE
@@ -143,18 +143,14 @@ class VllmEngine(Proxy):
         try:
             kind, value = self._connection.recv()
         except (EOFError, OSError):
-            kind, value = "died", ""
+            kind, value = "failed", None
         self._busy = kind == "results"
-        if kind in ("refused", "failed", "died"):
-            self._fail(kind, value)
-        return value
-
-    def _fail(self, kind: str, reason: str) -> NoReturn:
-        self._stop(keep_log=kind != "refused")
+        if kind in ("ready", "results", "end"):
+            return value
+        self._stop(keep_log=kind == "failed")
         if kind == "refused":
-            raise InputError(f"{self.model}: {reason}")
-        if kind == "died":
-            reason = f"its process ended with code {self._process.returncode}"
+            raise InputError(f"{self.model}: {value}")
+        reason = value or f"its process ended with code {self._process.returncode}"
         # With tensor parallelism the cause is raised in yet another process, and only the log has it.
         errors = re.findall(r"\w+(?:Error|Exception): .*", self._log.read_text(errors="replace"))
         raise InputError(f"{self.model}: {explain(self.model, reason, errors)} vLLM's log is {self._log}.")

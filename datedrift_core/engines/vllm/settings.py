@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from datedrift_core.engines.devices import resolve_device, vllm_build
+from datedrift_core.engines.devices import default_dtype, resolve_device, vllm_build
 from datedrift_core.engines.protocol import Backend, Settings
 from datedrift_core.errors import InputError, log
 from datedrift_core.keys import digest
@@ -14,15 +14,10 @@ FIXED = {
     "generation_config": "vllm",  # the study alone decides how to decode
     "logprobs_mode": "raw_logprobs",
 }
-_OWN_KEY = {
-    "model": "id",
-    "revision": "revision",
-    "dtype": "dtype",
-    "tensor_parallel_size": "tensor_parallel",
-    "trust_remote_code": "trust_remote_code",
-}
 _REFUSED = {
-    **{name: f"Use the model's key `{key}`." for name, key in _OWN_KEY.items()},
+    "model": "Use the model's key `id`.",
+    "tensor_parallel_size": "Use the model's key `tensor_parallel`.",
+    **{name: f"Use the model's key `{name}`." for name in ("revision", "dtype", "trust_remote_code")},
     **dict.fromkeys([*FIXED, "override_generation_config", "tokenizer", "skip_tokenizer_init"], "Remove it."),
     **dict.fromkeys(["data_parallel_size", "pipeline_parallel_size"], "Use `tensor_parallel`, or `executor: ray`."),
     "hf_token": "It would be stored with the run. Run `hf auth login` instead.",
@@ -40,7 +35,8 @@ def checked_options(model: str, options: Mapping[str, Any]) -> dict[str, Any]:
 def _decide(spec: Settings, config: Callable[[], Any], keep_noise: bool) -> dict[str, Any]:
     options, invariant = checked_options(spec.label, spec.engine_options), spec.batch_invariant
     if invariant == "auto":
-        invariant = not keep_noise and vllm_build() != "cpu" and _recent_gpu(spec.device) and not _recurrent(config())
+        # Its kernels need what bfloat16 needs: a GPU of compute capability 8.0.
+        invariant = not keep_noise and _default_dtype(spec.device) == "bfloat16" and not _recurrent(config())
     elif invariant and keep_noise:
         log.warning(f"{spec.label}: `batch_invariant: true` removes the noise that `repeat` and `batch_size` show.")
     return {"engine_options": options, "batch_invariant": invariant}
@@ -56,16 +52,11 @@ def _describe(spec: Settings) -> list[str]:
 
 
 def _default_dtype(device: str) -> str:
-    return "float32" if vllm_build() == "cpu" else "bfloat16" if _recent_gpu(device) else "float16"
-
-
-def _recent_gpu(device: str) -> bool:
-    """Compute capability 8.0. A machine with no GPU plans for one that has it, and the worker refuses if it has not."""
-    if not resolve_device().startswith("cuda") or not re.fullmatch(r"auto|cuda(:\d+)?", device):
-        return True
-    import torch
-
-    return torch.cuda.get_device_capability(resolve_device(device))[0] >= 8
+    """A machine with no GPU plans for a recent one, and the worker refuses what its own GPU cannot do."""
+    if vllm_build() == "cpu":
+        return "float32"
+    has_gpu = resolve_device().startswith("cuda") and re.fullmatch(r"auto|cuda(:\d+)?", device)
+    return default_dtype(device) if has_gpu else "bfloat16"
 
 
 def _recurrent(config: Any) -> bool:
@@ -85,5 +76,4 @@ def _number(value: Any) -> Any:
     return float(value) if isinstance(value, str) and re.fullmatch(r"-?\d*\.\d+(e[-+]?\d+)?", value) else value
 
 
-_HONOURS = ("tensor_parallel", "batch_invariant", "engine_options", "head_dtype")
-VLLM = Backend("datedrift_core.engines.vllm.engine", _HONOURS, _default_dtype, _decide, _describe)
+VLLM = Backend("datedrift_core.engines.vllm.engine", Settings.OPTIONAL, _default_dtype, _decide, _describe)

@@ -47,6 +47,7 @@ MOVED = {
     "commands.watch": "cli.sweeps",
     "engines.devices:resolve_dtype": "engines:resolve_dtype",
     "engines.http.auditing": "auditing.server",
+    "engines.pytorch.rows": "engines.pytorch.sampling",
     "engines:settle": "released.engines:settle",
     "prompts.gguf_file": "prompts.sources",
     "prompts.pinning:pin": "prompts.fix:pin",

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from dataclasses import replace
 from itertools import chain
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -430,6 +431,12 @@ def test_an_overflow_is_an_error_and_not_an_answer(engine):
     for work in (lambda: score(engine), lambda: generate(engine, SAMPLED)):
         with pytest.raises(InputError, match="not finite"):
             work()
+
+
+@pytest.fixture(autouse=True)
+def no_garbage_collection(monkeypatch):
+    """The memory is only said to run out, and each collection would go over all that torch has imported."""
+    monkeypatch.setattr("datedrift_core.engines.pytorch.engine.gc", SimpleNamespace(collect=lambda: 0))
 
 
 def run_out(engine, when, error=None):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from datedrift_core.engines.pytorch.packed import PACKABLE, Walker
 from datedrift_core.engines.pytorch.plain import RESUMABLE, Plain
-from datedrift_core.engines.pytorch.rows import Row
+from datedrift_core.engines.pytorch.sampling import Row
 from datedrift_core.engines.pytorch.tree import walk
 from datedrift_core.errors import InputError, log
 

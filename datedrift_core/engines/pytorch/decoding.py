@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from datedrift_core.engines.pytorch.attention import Layer, Prefixes, attend, causal_mask, forward
 from datedrift_core.engines.pytorch.packed import Keeper, Walker, prompt_nodes
-from datedrift_core.engines.pytorch.rows import Decoder, Row
+from datedrift_core.engines.pytorch.sampling import Decoder, Row
 from datedrift_core.engines.pytorch.tree import Branch, pack, walk
 
 GROWTH = 64  # tokens by which the cache grows, so that a generous `max_tokens` costs no memory until it is used

@@ -1,8 +1,8 @@
 """Choose a path for each request, batch the work, and go on when memory runs out."""
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence, Sized
+from functools import cached_property, partial
 from itertools import accumulate, chain, islice
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from datedrift_core.engines.pytorch.decoding import Pool
 from datedrift_core.engines.pytorch.inference import Inference
 from datedrift_core.engines.pytorch.packed import Walker
 from datedrift_core.engines.pytorch.plain import Plain
-from datedrift_core.engines.pytorch.rows import Decoder, Row
+from datedrift_core.engines.pytorch.sampling import Decoder, Row
 from datedrift_core.engines.pytorch.tree import READS_PER_ROW, Prompt, best_prefix, pack, walk
 from datedrift_core.engines.pytorch.weights import SMALLER, load_model, out_of_memory, rows_that_fit
 from datedrift_core.errors import InputError, log
@@ -41,8 +41,7 @@ class TorchEngine:
         self.device = f"torch/{describe_device(str(model.device))}"
         #: Whether to spend arithmetic to save launches and waits. That path gives the same results on a CPU.
         self.accelerated = self.kind != "cpu"
-        with Inference(model, head_dtype).active():
-            self.packs, self.resumes = checks.sharing(model, self.accelerated)
+        self.packs, self.resumes = Inference(model, head_dtype).run(checks.sharing, model, self.accelerated)
         self.switch = checks.rope_switch(model)
         # The most new tokens and rows in a batch. A CPU gains nothing from more, and should save every few seconds.
         self.tokens, self.rows = (8192, 256) if self.accelerated else (1280, 64)
@@ -84,11 +83,10 @@ class TorchEngine:
                 until = self.switch if short else checks.UNLIMITED
                 yield from self._write(short or list(left), decoder, until, batch_size)
 
-        while left:
-            for row in self._shrinking(attempt, batch_size):
-                if row.result:
-                    del left[row]
-                    yield from ((number, row.result) for number in row.asked_by)
+        for row in self._until_done(left, attempt, batch_size):
+            if row.result:
+                del left[row]
+                yield from ((number, row.result) for number in row.asked_by)
 
     def close(self) -> None:
         self.model = None
@@ -121,8 +119,7 @@ class TorchEngine:
                     del left[key]
                 yield [(number, list(islice(found, len(each)))) for number, each in places.items()]
 
-        while left:
-            yield from chain.from_iterable(self._shrinking(attempt, batch_size))
+        yield from chain.from_iterable(self._until_done(left, attempt, batch_size))
 
     def _logits(self, prompts: list[Prompt], reads: list[int], batch_size: int) -> Iterator[tuple[list[int], Tensor]]:
         """Prompts that are shorter than the shared prefix are left for the next attempt, as they are in `_write`."""
@@ -163,17 +160,22 @@ class TorchEngine:
             plain.generate(batch, decoder.advance, min(steps, until + 1 - max(len(row.tokens) for row in batch)))
             yield from batch
 
-    def _shrinking(self, attempt: Callable[[], Iterator[T]], batch_size: int) -> Iterator[T]:
-        """Run `attempt` to its end, or until memory runs out; then the next attempt has smaller batches."""
-        try:
-            yield from Inference(self.model, self.head_dtype).each(attempt())
-            return
-        except FloatingPointError:
-            raise InputError(f"{self.model.name_or_path}: in {self.model.dtype}, {NOT_FINITE}") from None
-        except (RuntimeError, MemoryError) as error:
-            if not out_of_memory(error):
-                raise
-        # Only here, past the handler, does the traceback let go of the failed batch's tensors.
+    def _until_done(self, left: Sized, attempt: Callable[[], Iterator[T]], batch_size: int) -> Iterator[T]:
+        """Run `attempt` until nothing is `left`. When memory runs out, the next one has smaller batches."""
+        inference = Inference(self.model, self.head_dtype)
+        while left:
+            try:
+                # Between results the model is as it was found, since the caller may use it there.
+                yield from iter(partial(inference.run, next, attempt(), None), None)
+                continue
+            except FloatingPointError:
+                raise InputError(f"{self.model.name_or_path}: in {self.model.dtype}, {NOT_FINITE}") from None
+            except (RuntimeError, MemoryError) as error:
+                if not out_of_memory(error):
+                    raise
+            self._shrink(batch_size)  # only past the handler does the traceback let go of the failed batch's tensors
+
+    def _shrink(self, batch_size: int) -> None:
         self._release()
         place = f"{self.model.name_or_path}: {self.kind} ran out of memory"
         if batch_size > 1:

@@ -1,7 +1,7 @@
 """Set a model up for inference for a moment, and leave it as it was found: it may be in the middle of training."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, TypeVar
 from unittest import mock
 
@@ -21,9 +21,7 @@ class Inference:
     """Reads the model once for a call to the engine."""
 
     def __init__(self, model: Any, head_dtype: str | None = None) -> None:
-        self.changes: list[tuple[Any, str, Any]] = [
-            (part, "training", False) for part in model.modules() if part.training
-        ]
+        self.changes: list[tuple[Any, str, Any]] = [(m, "training", False) for m in model.modules() if m.training]
         # The request alone decides how to decode; a checkpoint's repetition penalty would apply on one path only.
         self.changes.append((model, "generation_config", GenerationConfig()))
         if head_dtype:
@@ -33,18 +31,8 @@ class Inference:
             weights = [weight.detach().to(dtype) for weight in head.parameters()]
             self.changes.append((head, "forward", lambda hidden: linear(hidden.to(dtype), *weights)))
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
+    def run(self, work: Callable[..., T], *arguments: Any) -> T:
         with torch.inference_mode(), sdpa_kernel(KERNELS), ExitStack() as stack:
             for change in self.changes:
                 stack.enter_context(mock.patch.object(*change))
-            yield
-
-    def each(self, steps: Iterator[T]) -> Iterator[T]:
-        """Active during each step but not between them, where the caller may use the model."""
-        while True:
-            with self.active():
-                step = next(steps, None)
-            if step is None:
-                return
-            yield step
+            return work(*arguments)

@@ -3,9 +3,9 @@
 A batch's nodes are numbered: first those that its first prompt shares with the batch before, then the new ones.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
 from itertools import accumulate
 from typing import Any
 
@@ -57,9 +57,10 @@ class Walker:
                 keep(layer.number, self._nodes(layer, batch, key, value))
             return inner(layer, query, key, value)
 
-        with ExitStack() as stack:
-            for module in self.tail:
-                stack.enter_context(_only_at(module, read, ends[-1]))
+        with ExitStack() as hooks:
+            for module in self.tail:  # each computes only the tokens that are read
+                hooks.enter_context(module.register_forward_pre_hook(lambda _, inputs: inputs[0][:, read]))
+                hooks.enter_context(module.register_forward_hook(partial(_zero_filled, read, ends[-1])))
             return forward(self.model, self.own_blocks, attention, tokens, positions[None], read)[0]
 
     def _nodes(self, layer: Layer, batch: Sequence[Branch], key: Tensor, value: Tensor) -> Tensor:
@@ -140,16 +141,10 @@ def _tail(model: Any, last_layer: int) -> list[Any]:
     return [module for name, module in model.named_modules() if name.endswith(names)]
 
 
-@contextmanager
-def _only_at(module: Any, read: Tensor, length: int) -> Iterator[None]:
-    """Have a module that treats each token alone compute the tokens `read`, and give zeros for the others."""
-
-    def spread(_module: Any, _inputs: Any, output: Any) -> Any:
-        if isinstance(output, tuple):
-            return spread(_module, _inputs, output[0]), *output[1:]
-        whole = output.new_zeros(1, length, output.shape[-1])
-        whole[:, read] = output
-        return whole
-
-    with module.register_forward_pre_hook(lambda _, inputs: inputs[0][:, read]), module.register_forward_hook(spread):
-        yield
+def _zero_filled(read: Tensor, length: int, module: Any, inputs: Any, output: Any) -> Any:
+    """A module's output for the tokens `read`, with zeros for the others."""
+    if isinstance(output, tuple):
+        return _zero_filled(read, length, module, inputs, output[0]), *output[1:]
+    whole = output.new_zeros(1, length, output.shape[-1])
+    whole[:, read] = output
+    return whole

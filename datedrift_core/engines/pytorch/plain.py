@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from datedrift_core.engines.pytorch.rows import Row
+from datedrift_core.engines.pytorch.sampling import Row
 
 # These cannot be packed, but go on from a copy of transformers' cache. Each is tested against a plain forward pass.
 RESUMABLE = frozenset({"gemma2", "qwen3_next"})

@@ -14,7 +14,7 @@ dependencies:
   - scipy
   - pandas>=3
   - pyarrow
-  - openai>=2
+  - httpx
   - openpyxl
   - statsmodels
   - patsy

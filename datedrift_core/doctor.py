@@ -32,7 +32,7 @@ def examine(model: str | None, engine: str | None, settings: Mapping[str, Any], 
     device, vllm = settings["device"], _vllm()
     if engine == "vllm" and vllm.status != "ok":
         raise InputError(f"vLLM cannot be tried: {vllm.detail}")
-    found = [_torch(device), vllm, _installed("http", "openai"), _installed("ray", "ray"), _sandbox(), *_data(data)]
+    found = [_torch(device), vllm, _installed("http", "httpx"), _installed("ray", "ray"), _sandbox(), *_data(data)]
     yield Finding("engine: auto", "ok", resolve_engine("auto", device))
     yield from found
     # vLLM first: it wants nearly all of a GPU, and torch keeps some once it has run.

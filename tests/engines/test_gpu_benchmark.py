@@ -4,7 +4,7 @@ from pathlib import Path
 
 BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
 # Our other dependencies, which an environment of torch and transformers alone lacks.
-ABSENT = "accelerate altair openai pandas psutil pyarrow ray sacrebleu scipy sklearn statsmodels vllm"
+ABSENT = "accelerate altair pandas psutil pyarrow ray sacrebleu scipy sklearn statsmodels vllm"
 
 
 def test_the_gpu_benchmark_runs_on_torch_and_transformers_alone(tmp_path):

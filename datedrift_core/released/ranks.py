@@ -7,17 +7,16 @@ from typing import Any
 
 import pandas as pd
 
+from datedrift_core.analysis import paper
 from datedrift_core.analysis import patterns as pattern_text
-from datedrift_core.analysis.audit import fix_for
 from datedrift_core.analysis.leaderboard import charts, planning, ranks
 from datedrift_core.analysis.leaderboard import text as leads
 from datedrift_core.analysis.paired import Panel
 from datedrift_core.analysis.paper import comparison
-from datedrift_core.analysis.paper import text as paper
-from datedrift_core.analysis.paper.charts import CREDIT
 from datedrift_core.analysis.patterns.trends import daily_series, trend_test, with_holm
-from datedrift_core.analysis.provider.text import drift_headline
+from datedrift_core.analysis.provider import drift_headline
 from datedrift_core.analysis.remedies import text as remedies
+from datedrift_core.analysis.remedies.advice import fixes_for
 from datedrift_core.analysis.selection import dated_cells
 from datedrift_core.released.report import Answer
 
@@ -29,7 +28,7 @@ def _listed(sentence: Callable[..., str]) -> Callable[..., list[str]]:
 
 headline, needs, ranges, advice = map(_listed, (leads.headline, leads.needs, leads.ranges, remedies.advice))
 paper_ranges, no_date, factors, patterns = map(
-    _listed, (paper.ranges, paper.no_date, paper.factors, pattern_text.patterns)
+    _listed, (paper.ranges_text, paper.no_date_text, paper.factors_text, pattern_text.patterns)
 )
 
 
@@ -82,9 +81,7 @@ def remedy(choices: pd.DataFrame) -> Answer:
 
 
 def steps(choices: pd.DataFrame, options: pd.DataFrame, run: Any) -> list[str]:
-    pinned = choices[choices["action"].isin(["pin", "remove"])].itertuples()
-    fixes = (fix_for(run, row.model, row.date if row.action == "pin" else None).text for row in pinned)
-    return [*remedies.evidence(choices, options), *fixes]
+    return [*remedies.evidence(choices, options), *(fix.text for fix in fixes_for(run, choices).values())]
 
 
 def drift_sentences(drift: pd.DataFrame, days: pd.DataFrame) -> list[str]:
@@ -96,7 +93,7 @@ def beside_cv(cells: pd.DataFrame, series: pd.DataFrame, order_per_item: bool = 
 
 
 def by_items(forecast: pd.DataFrame) -> Any:
-    return charts.range_curves(forecast, comparison.published_for(forecast, "board"), CREDIT)
+    return charts.range_curves(forecast, comparison.published_for(forecast, "board"), paper.CREDIT)
 
 
 def overlap(cells: pd.DataFrame, differences: pd.DataFrame) -> list[str]:

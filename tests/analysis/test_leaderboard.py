@@ -71,14 +71,16 @@ def test_each_factor_adds_the_standard_error_of_its_level_means():
 
 
 def test_wins_are_counted_over_the_settings_that_the_lead_covers():
-    board = dd.leaderboard(run := dd.load_run("outputs/example/crossed"))
+    cells = simulate_cells(days=8, wording=["none", "a", "b"], order=[0, 1, 2])
+    board = Leaderboard(cells)
     pair = board.pairs.iloc[0]
-    scores = run.cells.query("shots == 0").pivot_table("score", ["date", "wording", "order"], "model")
+    scores = cells.pivot_table("score", ["date", "wording", "order"], "model").round(9)
     gaps = scores[pair["model"]] - scores[pair["rival"]]
     assert (pair["lead"], pair["wins"], pair["losses"]) == pytest.approx(
         (100 * gaps.mean(), sum(gaps > 0), sum(gaps < 0))
     )
-    assert "ahead in 40 of 72 settings (8 dates × 3 wordings × 3 orders), with 9 ties and 23 losses" in board.text
+    grid = "72 settings (8 dates × 3 wordings × 3 orders)"
+    assert f"ahead in {sum(gaps > 0)} of {grid}, with {sum(gaps == 0)} ties and {sum(gaps < 0)} losses" in board.text
 
 
 def test_a_lead_stays_within_what_a_score_can_be():

@@ -12,7 +12,7 @@ from datedrift_core.analysis.charts import theme
 from datedrift_core.analysis.date_effect.ranges import date_spread
 from datedrift_core.analysis.headline import date_sds
 from datedrift_core.analysis.paper import comparison as paper
-from datedrift_core.analysis.paper.text import factors
+from datedrift_core.analysis.paper import factors_text
 from datedrift_core.analysis.scores import daily_scores
 from datedrift_core.analysis.selection import dated_cells
 
@@ -120,6 +120,6 @@ def test_the_two_sources_are_kept_apart(tmp_path):
 
 def test_a_factor_measured_on_other_items_is_not_listed_under_the_first_count():
     cv = pd.DataFrame({"factor": ["date", "order", "dtype"], "items": [100, 100, 40], "levels": [12, 6, 2]})
-    text = factors(cv.assign(model="a", task="mmlu", accuracy_cv=1.0, paper_accuracy_cv=0.5))
+    text = factors_text(cv.assign(model="a", task="mmlu", accuracy_cv=1.0, paper_accuracy_cv=0.5))
     assert "100 items" in text
     assert "precision" not in text

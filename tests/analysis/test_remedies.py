@@ -53,13 +53,18 @@ def test_the_date_is_removed_only_where_a_loss_is_ruled_out():
 
 
 def test_the_example_pins_the_one_template_that_has_a_date():
-    found = dd.remedies(dd.load_run("outputs/example/granite", "outputs/example/controls"))
-    granite = "ibm-granite/granite-3.1-1b-a400m-instruct"
+    found = dd.remedies(dd.load_run("outputs/example/smollm3", "outputs/example/starter"))
+    dated = "HuggingFaceTB/SmolLM3-3B"
     actions = found.advice.set_index("model")["action"].to_dict()
-    assert actions == {granite: "pin", "HuggingFaceTB/SmolLM2-135M-Instruct": "none"}
-    assert f"`datedrift pin {granite} --date {found.advice['date'][0]} --out " in found.text
-    assert list(found.fixes) == [granite]
-    assert "lower on 12 of 12 days" in found.evidence_text
+    assert actions == {dated: "pin", "HuggingFaceTB/SmolLM2-135M-Instruct": "none"}
+    assert f"`datedrift pin {dated} --date {found.advice['date'][0]} --out " in found.text
+    assert list(found.fixes) == [dated]
+
+
+def test_the_evidence_counts_the_days_on_which_no_date_scores_lower(tmp_path):
+    cells = simulate_cells(["alpha"], days=3, date_via=["auto", "none"])
+    cells["score"] = 1.0 * (cells["item"].cat.codes >= 10 + 10 * (cells["date_via"] == "none"))
+    assert "lower on 3 of 3 days" in dd.remedies(as_run(cells, tmp_path)).evidence_text
 
 
 def test_higher_precision_is_a_remedy(tmp_path):

@@ -18,6 +18,11 @@ from datedrift_core.analysis.selection import rows_where
 from datedrift_core.errors import InputError, suggest
 from datedrift_core.store import Run
 
+_METHODS = (
+    "Models were compared on shared items and settings, with jackknife intervals over items (whole subjects or "
+    "passages, where there are enough) and each varied factor, and Bonferroni's correction across pairs."
+)
+
 
 def leaderboard(run: Run) -> "Leaderboard":
     """Rank the models of each task and number of shots, on the items and settings that they all share.
@@ -36,7 +41,7 @@ def compare(run: Run, a: str, b: str) -> "Comparison":
     `table` has a row for each task and number of shots: the `lead` in points, its 95% interval over all of those
     together, and the `share` of settings in which `a` is ahead. To find a lead of that size four times in five takes
     `items_needed` items like these, or on these very items `settings_needed` runs at random settings.
-    A model may be named without its owner.
+    `leads` has the finding for each row. A model may be named without its owner.
     """
     short = short_names(run.cells["model"].unique())
     known = {name: model for model in short for name in (short[model], model)}
@@ -51,53 +56,26 @@ def compare(run: Run, a: str, b: str) -> "Comparison":
 class Leaderboard(Result):
     __doc__ = leaderboard.__doc__
     question = "Which rankings hold?"
+    table, text, warnings, tests, methods = pd.DataFrame(), "", [], 0, ""
 
     def __init__(self, cells: pd.DataFrame, first: str | None = None) -> None:
-        self._cells, self._first = cells, first
-
-    @cached_property
-    def _boards(self) -> list[ranks.Board]:
-        return ranks.rank([panel for panel in shared_panels(self._cells) if len(panel.models) > 1], self._first)
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        return ranks.table(self._boards, "models")
+        panels = [panel for panel in shared_panels(cells) if len(panel.models) > 1]
+        self._cells, self._boards = cells, ranks.rank(panels, first)
+        self.table = ranks.table(self._boards, "models")
+        self.pairs = ranks.table(self._boards, "pairs")
+        self.settings = ranks.table(self._boards, "settings")
+        self.text = sentences.headline(self._boards)
+        screened = screening_text.scores(screening_summary(cells)) if panels else []
+        self.warnings = [*sentences.cautions(self._boards), *screened]
+        self.tests, self.methods = len(self.pairs), _METHODS if panels else ""
 
     @property
     def chart(self) -> alt.VConcatChart | None:
         return charts.rank_intervals(self._boards)
 
     @property
-    def text(self) -> str:
-        return sentences.headline(self._boards)
-
-    @cached_property
-    def warnings(self) -> list[str]:
-        screened = screening_text.scores(screening_summary(self._cells)) if self._boards else []
-        return [*sentences.cautions(self._boards), *screened]
-
-    @property
-    def tests(self) -> int:
-        return len(self.pairs)
-
-    @property
-    def methods(self) -> str:
-        return bool(self.tests) * (
-            "Models were compared on shared items and settings, with jackknife intervals over items (whole subjects or "
-            "passages, where there are enough) and each varied factor, and Bonferroni's correction across pairs."
-        )
-
-    @cached_property
-    def pairs(self) -> pd.DataFrame:
-        return ranks.table(self._boards, "pairs")
-
-    @property
     def pairs_chart(self) -> alt.VConcatChart | None:
         return charts.gaps(self._boards)
-
-    @cached_property
-    def settings(self) -> pd.DataFrame:
-        return ranks.table(self._boards, "settings")
 
     @property
     def settings_chart(self) -> alt.VConcatChart | None:
@@ -121,33 +99,19 @@ class Comparison(Leaderboard):
     __doc__ = compare.__doc__
     question = "Does this lead hold?"
 
-    @cached_property
-    def pairs(self) -> pd.DataFrame:
-        own = ((board, board.pairs.iloc[0]) for board in self._boards)
-        sizes = [
-            planning.study_size(board, pair, abs(pair["lead"])).drop(columns="days").iloc[0] for board, pair in own
-        ]
-        return ranks.table(self._boards, "pairs").join(pd.DataFrame(sizes).reset_index(drop=True))
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
+    def __init__(self, cells: pd.DataFrame, first: str) -> None:
+        super().__init__(cells, first)
+        sizes = [planning.study_size(board, board.pairs.iloc[0], abs(board.pairs["lead"][0])) for board in self._boards]
+        self.pairs = self.pairs.join(pd.DataFrame([size.iloc[0].drop("days").to_dict() for size in sizes]))
         counts = ["items", "settings", "wins", "ties", "losses", "share", "items_needed", "settings_needed"]
-        return self.pairs.reindex(columns=["board", "lead", "low", "high", "clear", *counts])
+        self.table = self.pairs.reindex(columns=["board", "lead", "low", "high", "clear", *counts])
+        self.leads = [sentences.comparison(board, self.pairs.iloc[row]) for row, board in enumerate(self._boards)]
+        if len(self.leads) < 2:
+            self.text = "".join(self.leads) or "The two models share no item of any benchmark. Run both in one study."
 
     @property
     def chart(self) -> alt.VConcatChart | None:
         return self.pairs_chart
-
-    @property
-    def text(self) -> str:
-        if len(self.leads) > 1:
-            return super().text
-        return "".join(self.leads) or "The two models share no item of any benchmark. Run both in one study."
-
-    @property
-    def leads(self) -> list[str]:
-        """The finding for each row of `table`."""
-        return [sentences.comparison(board, self.pairs.iloc[row]) for row, board in enumerate(self._boards)]
 
 
 class StudySizes(Result):

@@ -1,7 +1,6 @@
 """Plan a study from a finished one: the items and settings that settle a lead, and the range to expect."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -57,9 +56,8 @@ def study_sizes(boards: Sequence[Board], gap: float, days: Sequence[int] = (1, 5
     _check_positive(gap=[gap], days=days)
     rows = []
     for board in (board for board in boards if board.levels.get("date", 0) >= FEWEST_DAYS):
-        for model, rival in pairwise(board.models["model"]):
-            pair = board.pairs[(board.pairs["model"] == model) & (board.pairs["rival"] == rival)].iloc[0]
-            about = {"board": board.name, "model": model, "rival": rival, "gap": gap}
+        for _, pair in board.pairs.drop_duplicates("model").iterrows():
+            about = {"board": board.name, "model": pair["model"], "rival": pair["rival"], "gap": gap}
             rows += [about | size for size in study_size(board, pair, gap, days).to_dict("records")]
     sizes = ["items_needed", "items_at_least", "settings_needed"]
     return pd.DataFrame(rows, columns=["board", "model", "rival", "gap", "days", *sizes])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, permutations
+from itertools import combinations
 from math import comb
 
 import numpy as np
@@ -71,8 +71,8 @@ def _board(panel: Panel, tests: int, first: str | None) -> Board:
     fit, size = estimate(panel), len(panel.models)
     order = sorted(range(size), key=lambda place: (panel.models[place] != first, -fit.scores[place]))
     pairs, margin = leads(panel, fit, list(combinations(order, 2)), tests), fit.margins(np.eye(size))
-    clear = pairs[pairs["clear"]]
-    winners, losers = (list(clear[a].where(clear["lead"] > 0, clear[b])) for a, b in permutations(["model", "rival"]))
+    won, lost = (pairs[pairs["clear"] & side] for side in (pairs["lead"] > 0, pairs["lead"] < 0))
+    winners, losers = [*won["model"], *lost["rival"]], [*won["rival"], *lost["model"]]
     levels = {name: panel.units[name].nunique() for name in fit.moves}
     low, high = np.clip([fit.scores - margin, fit.scores + margin], *panel.limits)
     models = pd.DataFrame({"model": panel.models, "items": levels["item"], "score": fit.scores}).assign(
@@ -94,8 +94,7 @@ def _setting_scores(panel: Panel) -> tuple[np.ndarray, pd.DataFrame]:
     factors = [*(name for name in panel.factors if name != "date"), "date"]
     setting = numbered(panel.units, factors)
     totals, sizes = panel.totals(setting, int(setting.max()) + 1)
-    first = np.empty(len(sizes), np.intp)
-    first[setting] = np.arange(len(setting))
+    first = np.unique(setting, return_index=True)[1]
     settings = panel.units[factors].iloc[first].astype("str").reset_index(drop=True)
     return (totals / sizes).round(9), settings.assign(setting=np.arange(len(sizes)) + 1, items=sizes)
 

@@ -1,7 +1,5 @@
 """Is any day better in general?"""
 
-from functools import cached_property
-
 import altair as alt
 import pandas as pd
 
@@ -30,32 +28,20 @@ class Patterns(Result):
     """
 
     question = "Is any day better in general?"
+    table, text, warnings, tests = pd.DataFrame(), "", [], 0
 
     def __init__(self, cells: pd.DataFrame) -> None:
         #: With the tests that the dates or the scores do not allow, whose `p` is missing.
         self.all_tests = pattern_tests(cells)
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
         done = self.all_tests.dropna(subset="p").sort_values("p", ignore_index=True)
-        return done[["test", "series", "days", "value", "p", "p_adjusted"]]
+        self.table = done[["test", "series", "days", "value", "p", "p_adjusted"]]
+        self.text, self.tests = patterns(self.all_tests), len(done)
+        one_weekday = self.all_tests.query(f"test == 'weekday' and days >= {FEWEST_DAYS} and levels == 1")
+        self.warnings = ["All days fall on one weekday, so weekdays are not tested."] if len(one_weekday) else []
 
     @property
     def chart(self) -> alt.LayerChart | None:
         return correlations(self.all_tests)
-
-    @property
-    def text(self) -> str:
-        return patterns(self.all_tests)
-
-    @property
-    def warnings(self) -> list[str]:
-        weekdays = self.all_tests[(self.all_tests["test"] == "weekday") & (self.all_tests["days"] >= FEWEST_DAYS)]
-        return ["All days fall on one weekday, so weekdays are not tested."] * bool((weekdays["levels"] == 1).any())
-
-    @property
-    def tests(self) -> int:
-        return len(self.table)
 
 
 def patterns(tests: pd.DataFrame) -> str:

@@ -1,15 +1,22 @@
 """What does a hosted model do from day to day?"""
 
-from functools import cached_property
-
 import altair as alt
+import numpy as np
 import pandas as pd
 
-from datedrift_core.analysis.provider import charts
-from datedrift_core.analysis.provider import text as sentences
+from datedrift_core.analysis.charts import theme
+from datedrift_core.analysis.charts.panels import in_panels, panel_size, plain
+from datedrift_core.analysis.patterns.trends import p_value
+from datedrift_core.analysis.phrases import count, listing, number
 from datedrift_core.analysis.provider.drift import daily_distances, fingerprints, noise_and_drift, watched_cells
 from datedrift_core.analysis.result import Result
+from datedrift_core.analysis.selection import SERIES
 from datedrift_core.store import Run
+
+NO_DAYS = (
+    "This run has no days of a hosted model. To get some, give a study's model a `url`, leave out `dates`, "
+    "and call `datedrift watch STUDY` once a day."
+)
 
 
 def provider(run: Run) -> "Provider":
@@ -24,39 +31,120 @@ def provider(run: Run) -> "Provider":
 class Provider(Result):
     __doc__ = provider.__doc__
     question = "What does a hosted model do from day to day?"
+    table, text, warnings, tests = pd.DataFrame(), "", [], 0
 
     def __init__(self, run: Run) -> None:
-        self.cells = watched_cells(run.cells)
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        return daily_distances(self.cells, self.drift)
+        watched = watched_cells(run.cells)
+        self.drift, self.fingerprints = noise_and_drift(watched), fingerprints(watched)
+        self.table = daily_distances(watched, self.drift)
+        scores = distance_sentences(self.table)[:2]
+        self.text = " ".join([*scores, drift_headline(self.drift)]) if scores else NO_DAYS
+        self.warnings = left_out_sentences(watched, self.table) + fingerprint_sentences(self.fingerprints)
+        self.tests = int(self.drift["p"].count())
 
     @property
     def chart(self) -> alt.FacetChart | None:
-        return charts.distances(self.table)
-
-    @property
-    def text(self) -> str:
-        scores = sentences.distance_sentences(self.table)[:2]
-        return " ".join([*scores, sentences.drift_headline(self.drift)]) if scores else sentences.NO_DAYS
-
-    @property
-    def warnings(self) -> list[str]:
-        return sentences.left_out_sentences(self.cells, self.table) + sentences.fingerprint_sentences(self.fingerprints)
-
-    @property
-    def tests(self) -> int:
-        return int(self.drift["p"].count())
-
-    @cached_property
-    def drift(self) -> pd.DataFrame:
-        return noise_and_drift(self.cells)
+        return distances(self.table)
 
     @property
     def drift_chart(self) -> alt.Chart | None:
-        return charts.disagreement(self.drift)
+        return disagreement(self.drift)
 
-    @cached_property
-    def fingerprints(self) -> pd.DataFrame:
-        return fingerprints(self.cells)
+
+def distance_sentences(days: pd.DataFrame) -> list[str]:
+    """One for each score, the one that moves most first."""
+    sentences, days = [], days.sort_values("distance", key=abs, ascending=False)
+    for (model, task, metric), own in days.groupby([*SERIES, "metric"], sort=False):
+        worst, best = own.loc[own["score"].idxmin()], own.loc[own["score"].idxmax()]
+        text = f"On {task} ({count(best['items'], 'item')}), the {metric} of {model} "
+        if best["score"] - worst["score"] < 1e-9:
+            when = f"all {len(own)} days" if len(own) > 1 else f"{best['date']}; a comparison needs a second day"
+            text += f"was {number(best['score'])} on {when}"
+        else:
+            text += f"ran from {number(worst['score'])} to {number(best['score'])} over {len(own)} days"
+            text += f"; its standard deviation is estimated at {number(best['sd'])} points" * pd.notna(best["sd"])
+            text += f", where noise alone would give about {number(best['noise_sd'])}" * pd.notna(best["noise_sd"])
+        sentences.append(f"{text}.")
+    return sentences
+
+
+def drift_headline(drift: pd.DataFrame) -> str:
+    """The clearest case of drift, or why there is none."""
+    if (tested := drift[drift["least_p"] * drift["p"].count() <= 0.05].sort_values("p")).empty:
+        few = "These are too few days and repeats for the test to find drift."
+        return few if len(drift) else "No item was asked twice on one day, so noise cannot be told from drift."
+    top, found = next(tested.itertuples()), tested[tested["p_adjusted"] <= 0.05]
+    verdict = f"Answers drift by more than noise for {listing(found['model'] + ' on ' + found['task'])}"
+    return (
+        f"{verdict if len(found) else 'No drift shows beyond noise, which does not rule out a small one'}: "
+        f"{'in the clearest case, ' * (len(tested) > 1)}two calls differ on {top.within:.1f}% of "
+        f"{count(top.items, 'item')} within a day and on {top.between:.1f}% between days ({p_value(top.p_adjusted)})."
+    )
+
+
+def fingerprint_sentences(table: pd.DataFrame) -> list[str]:
+    sentences = []
+    for model, calls in table.groupby("model", sort=False):
+        seen = calls.groupby("date")["fingerprint"].agg(frozenset)
+        if len(changed := seen.index[1:][seen.to_numpy()[1:] != seen.to_numpy()[:-1]]):
+            sentences.append(
+                f"The fingerprints of {model} changed on {listing(changed)}, so a difference between days may come "
+                "from another model or back end, and not from the date."
+            )
+        elif names := listing(f'"{name}"' for name in sorted(seen.iloc[0]) if name):
+            sentences.append(f"The replies of {model} were marked {names} every day. Not every change need be marked.")
+        else:
+            sentences.append(f"The provider of {model} gave no fingerprint, so a change of model would go unseen.")
+    return sentences
+
+
+def left_out_sentences(watched: pd.DataFrame, days: pd.DataFrame) -> list[str]:
+    """What the comparison of like with like had to drop."""
+    sentences = []
+    for (model, task), cells in watched.groupby(SERIES, observed=True):
+        kept = days[(days["model"] == model) & (days["task"] == task)]
+        items = cells["item"].nunique() - kept["items"].max() if len(kept) else 0
+        if lost := [*sorted(set(cells["date"]) - set(kept["date"])), *[count(items, "item")] * bool(items)]:
+            sentences.append(f"Left out for {model} on {task}, because some answers are missing: {listing(lost)}.")
+    return sentences
+
+
+def distances(days: pd.DataFrame) -> alt.FacetChart | None:
+    """From `daily_distances`: a panel for each series, with the band that noise alone would fill."""
+    if len(dates := sorted(days["date"].unique())) < 2:
+        return None
+    rows = days.assign(panel=days["task"] + ": " + days["metric"] + "\n" + days["model"])
+    reach = 1.96 * rows["noise_sd"] * np.sqrt(1 - 1 / rows.groupby("panel")["date"].transform("size"))
+    day = alt.X("date:O", title=f"Day of the calls, from {dates[0]}").axis(
+        values=dates[:: len(dates) // 14 + 1], labelExpr="slice(datum.value, 5)", labelAngle=0, labelOverlap=True
+    )
+    distance = alt.Y("distance:Q", title="Distance from the mean (points)").scale(padding=8)
+    band = alt.Chart().mark_bar(color=theme.FAINT, width={"band": 1}).encode(day, y="low:Q", y2="high:Q")
+    colour = theme.model_color(rows["model"]).legend(None)
+    dots = alt.Chart().encode(day, distance, colour, tooltip=["date:O", "score:Q", "distance:Q", "items:Q"])
+    zero = alt.Chart().mark_rule(color=theme.GREY).encode(y=alt.datum(0))
+    farthest = rows["distance"].abs().max()
+    title = theme.title(
+        f"A day lies up to {number(farthest)} points from the mean" if farthest > 1e-9 else "Every day scores the same",
+        "The same items on every day." + " Grey: where noise alone would put 95% of days." * bool(reach.max() > 0),
+    )
+    layers = alt.layer(band, zero, dots.mark_rule().encode(y2=alt.datum(0)), dots.mark_circle(size=80, opacity=1))
+    return in_panels(layers.properties(**panel_size(rows)), rows.assign(low=-reach, high=reach), title, y="independent")
+
+
+def disagreement(drift: pd.DataFrame) -> alt.Chart | None:
+    if not (drift := drift.dropna(subset="between"))["between"].any():
+        return None
+    order = ["on the same day", "on different days"]
+    rows = drift.rename(columns=dict(zip(["within", "between"], order, strict=True)))
+    rows = rows.assign(series=rows["model"] + ", " + rows["task"]).melt("series", order, "pair")
+    found = (drift["p_adjusted"] <= 0.05).sum()
+    title = theme.title(f"Answers differ clearly more between days than within one in {found} of {len(drift)} series")
+    chart: alt.Chart = alt.Chart(plain(rows), title=title, width=theme.WIDTH - 160, height=alt.Step(18)).mark_bar()
+    return chart.encode(
+        alt.X("value:Q", title="Answers that differ between two calls (%)").axis(tickCount=6),
+        alt.Y("series:N", title=None),
+        alt.YOffset("pair:N", sort=order),
+        alt.Color("pair:N", title=None).scale(domain=order, range=[theme.GREY, theme.ACCENT]),
+        tooltip=["series", "pair", "value"],
+    )

@@ -5,9 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from datedrift_core.analysis.audit import fix_for
 from datedrift_core.analysis.patterns.trends import daily_series
 from datedrift_core.analysis.remedies.options import NO_DATE, PROVIDER, TEMPLATE
 from datedrift_core.analysis.selection import rows_where
+from datedrift_core.prompts.fix import Fix
+from datedrift_core.store import Run
 
 
 def recommend(
@@ -32,6 +35,11 @@ def recommend(
         channel = _best_channel(own, useful[useful["model"] == model])
         rows.append((model, action, day, tested, hurt, loss, references.iloc[0], channel))
     return pd.DataFrame(rows, columns=["model", "action", "date", "tested", "hurt", "loss", "reference", "channel"])
+
+
+def fixes_for(run: Run, advice: pd.DataFrame) -> dict[str, Fix]:
+    rows = advice[advice["action"].isin(["pin", "remove"])].itertuples()
+    return {row.model: fix_for(run, row.model, row.date if row.action == "pin" else None) for row in rows}
 
 
 def _typical_day(cells: pd.DataFrame) -> str:

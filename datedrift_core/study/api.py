@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, Field, field_validator
 
 from datedrift_core.errors import InputError
-from datedrift_core.study.section import Count, Fields, Section, whole_number
+from datedrift_core.study.section import Count, Fields, Section, Whole
 
 OPENAI_URL, OPENAI_KEY = "https://api.openai.com/v1", "OPENAI_API_KEY"
 
@@ -20,8 +20,6 @@ _SET_ELSEWHERE = {"model", "messages", "prompt", "stream", "n", "logprobs", "top
 _SET_ELSEWHERE |= {"max_tokens", "max_completion_tokens"}
 _SECRET = re.compile(r"(?i)api.?key|authorization|headers|secret|password|(^|access|api|auth|bearer|hf)[_-]?token$")
 _FROM_ENVIRONMENT = "Put the key in an environment variable, and give that variable's name as `api_key_env`."
-
-Whole = Annotated[int, BeforeValidator(whole_number), Field(ge=0)]
 
 
 def now() -> datetime:
@@ -34,10 +32,10 @@ def api_url(text: str) -> str:
         raise InputError(f'the URL must hold no user, password or query ("@", "?", "#"). {_FROM_ENVIRONMENT}')
     try:
         parts = urlsplit(re.sub(r"^(?=(localhost|127\.0\.0\.1)\b)", "http://", text.strip()))
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        sound = False
-    if not sound or not re.fullmatch(r"[!-~]+", text.strip()):
+        valid = False
+    if not valid or not re.fullmatch(r"[!-~]+", text.strip()):
         raise InputError("that is not a server's URL. Write it as http://localhost:8080/v1.")
     path = re.sub(r"(/chat)?/completions$", "", parts.path.rstrip("/"))
     return f"{parts.scheme}://{parts.netloc.lower()}{path or '/v1'}"
@@ -82,7 +80,7 @@ def _field_names(value: Any) -> Iterator[str]:
 class Served(Section):
     """docs/models.md explains each."""
 
-    url: str | None = None
+    url: Annotated[str, BeforeValidator(lambda url: api_url(str(url)))] | None = None
     api: Literal["auto", "raw", "chat"] = "auto"
     tokenizer: str | None = None
     api_key_env: str | None = None
@@ -92,11 +90,6 @@ class Served(Section):
     retries: Annotated[Whole, Field(le=100)] = 5
     timeout: Annotated[float, Field(gt=0)] = 120
     max_requests: Count | None = None
-
-    @field_validator("url", mode="before")
-    @classmethod
-    def _read_url(cls, url: Any) -> str:
-        return api_url(str(url))
 
     @field_validator("api_key_env", mode="before")
     @classmethod

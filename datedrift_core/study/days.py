@@ -1,6 +1,5 @@
 """The `dates` of a study."""
 
-from collections import Counter
 from datetime import date, timedelta
 from typing import Annotated, Any
 
@@ -8,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from datedrift_core.dates import date_order, parse_date
 from datedrift_core.keys import shuffled
-from datedrift_core.study.section import Count, Section, as_list
+from datedrift_core.study.section import Count, Section, as_list, repeated
 
 MAX_DAYS = 40_000
 
@@ -25,14 +24,16 @@ class DateRange(Section):
         if self.last < self.first:
             raise ValueError(f"the range ends ({self.last}) before it starts ({self.first}). Swap `from` and `to`.")
         steps = range(0, (self.last - self.first).days + 1, self.every)
-        if len(steps) > MAX_DAYS:
-            raise ValueError(
-                f"{len(steps):,} days is over the limit of {MAX_DAYS:,}. Shorten the range, or use `every`."
-            )
+        _check_count(len(steps))
         days = [self.first + timedelta(days=step) for step in steps]
         if self.sample and self.sample > len(days):
             raise ValueError(f"`sample` is {self.sample}, but the range has {len(days)} days. Lower it, or remove it.")
         return sorted(shuffled(days, "dates")[: self.sample])
+
+
+def _check_count(days: int) -> None:
+    if days > MAX_DAYS:
+        raise ValueError(f"{days:,} days is over the limit of {MAX_DAYS:,}. List fewer, or use `every` in a range.")
 
 
 def expand_dates(value: Any) -> list[date]:
@@ -43,9 +44,7 @@ def expand_dates(value: Any) -> list[date]:
     for entry in entries:
         is_range = isinstance(entry, dict)
         days += DateRange.model_validate(entry, context=order).days() if is_range else [parse_date(entry, order)]
-        if len(days) > MAX_DAYS:
-            raise ValueError(f"there are more days than the limit of {MAX_DAYS:,}. List fewer.")
-    for day, count in Counter(days).items():
-        if count > 1:
-            raise ValueError(f"{day} is listed {count} times. List it once; the factor `repeat` measures a day again.")
+        _check_count(len(days))
+    if twice := repeated(days):
+        raise ValueError(f"{twice[0]} is listed {days.count(twice[0])} times. To measure a day again, use `repeat`.")
     return sorted(days)

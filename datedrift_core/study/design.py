@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -24,18 +25,18 @@ MAX_SETTINGS = 2_000_000
 Combination = tuple[Level, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Arm:
     """One level of every factor, on some dates, for some of a task's items."""
 
     task: TaskItems
     levels: Levels
     dates: Sequence[date]
-    items: Sequence[int]  # positions in `task.items`
+    items: range | tuple[int, ...]  # positions in `task.items`
 
     @property
     def kind(self) -> Kind:
-        return self.task.reasoned if self.task.reasoned and self.levels["reasoning"] == "cot" else self.task.direct
+        return self.task.kind_at(self.levels["reasoning"])
 
 
 def arms(study: Study, tasks: Sequence[TaskItems]) -> list[Arm]:
@@ -49,9 +50,13 @@ def arms(study: Study, tasks: Sequence[TaskItems]) -> list[Arm]:
     for task in tasks:
         distinct: dict[Combination, Arm] = {}
         for setting, dates in wanted({**levels, "shots": list(study.factors.shots or [task.shots])}, study.dates):
-            if applied := _applicable(setting, task):
-                arm = Arm(task, applied, dates, range(len(task.items)))
-                distinct.setdefault(tuple(applied.values()), arm)
+            if setting["placebo"] and setting["date_via"] in ("none", "tool"):
+                continue  # there is no date line for a placebo to replace
+            # A factor that cannot change this task's prompt or answer is at its default, so that no cell counts twice.
+            for name, factor in BUILT_IN.items():
+                if factor.idle and factor.idle(setting, task):
+                    setting = {**setting, name: FACTORS[name]}
+            distinct.setdefault(tuple(setting.values()), Arm(task, setting, dates, range(len(task.items))))
         planned += distinct.values()
     if not planned:
         raise InputError("The study has no cells: a placebo needs a date line to replace. Add a `date_via` with one.")
@@ -92,16 +97,6 @@ def _one_at_a_time(levels: Mapping[str, list[Level]], dates: list[date]) -> Iter
             yield {**start, name: value}, dates if name in BUILT_IN and BUILT_IN[name].on_every_date else dates[:1]
 
 
-def _applicable(setting: Levels, task: TaskItems) -> Levels | None:
-    """Put a factor that cannot change this task's prompt or answer at its default, so that no cell is counted twice."""
-    if setting["placebo"] and setting["date_via"] in ("none", "tool"):
-        return None  # there is no date line for a placebo to replace
-    for name, factor in BUILT_IN.items():
-        if factor.idle and factor.idle(setting, task):
-            setting = {**setting, name: FACTORS[name]}
-    return setting
-
-
 def _fraction(planned: list[Arm], study: Study) -> list[Arm]:
     """Give each item the same number of combinations, each on every date, so that days stay exactly comparable."""
     drawn = [*SAMPLED_FACTORS, *(factor.name for factor in study.factors.own())]
@@ -123,14 +118,12 @@ def _fraction(planned: list[Arm], study: Study) -> list[Arm]:
             f"A budget of {budget:,} cells is too small to keep every two-way interaction estimable: this study needs "
             f"{cells(smallest):,}. Raise `budget`, or use fewer items or dates."
         )
-    per_item = smallest
-    while per_item < largest and cells(per_item + 1) <= budget:
-        per_item += 1
+    per_item = max(bisect_right(range(1, largest + 1), budget, key=cells), smallest)
     sampled = []
     for stratum in strata.values():
         items = next(iter(stratum.values())).task.in_sample_order()
         assigned = assign_combinations(list(stratum), items, per_item, study.sample_seed)
-        sampled += [replace(arm, items=assigned[each]) for each, arm in stratum.items() if assigned[each]]
+        sampled += [replace(arm, items=tuple(assigned[each])) for each, arm in stratum.items() if assigned[each]]
     return sampled
 
 

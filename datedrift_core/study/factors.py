@@ -11,9 +11,10 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainSe
 from datedrift_core.columns import CONTEXT, FACTORS, IDENTITY, RESULTS
 from datedrift_core.dates import FORMATS, format_date
 from datedrift_core.errors import InputError, suggest
-from datedrift_core.study.section import NOT_IN_A_FILE, Section, as_list, whole_number
+from datedrift_core.study.section import Section, Whole, as_list, repeated, whole_number
 
 MAX_LEVELS = 1_000
+NOT_IN_A_FILE = "this was given in Python, and no file can hold it. Pass it to `load_study` again."
 
 #: The six kinds of system prompt that Sanz-Guerrero et al. (2026) compare, in our own words.
 WORDINGS = {
@@ -39,7 +40,7 @@ LOCATIONS = (
 DateVia = Literal["auto", "template", "system", "user", "tool_result", "tool", "none"]
 Dtype = Literal["float32", "bfloat16", "float16"]
 Level = str | int | bool
-Levels = dict[str, Level]
+Levels = dict[str, Any]  # one level of each factor, of that factor's `level_type`
 Messages = list[dict[str, str]]
 _TAKEN = {*IDENTITY, *CONTEXT, *RESULTS, "day", "order_per_item", "prompt", "place", "done", "picked", "group"}
 
@@ -107,11 +108,8 @@ class BuiltIn(Factor):
 def _distinct(levels: Any) -> Any:
     if not 1 <= len(levels) <= MAX_LEVELS:
         raise InputError(f"give from 1 to {MAX_LEVELS:,} levels, or remove the factor.")
-    seen = set()
-    for level in levels:
-        if level in seen:
-            raise InputError(f"the level {level!r} is listed twice. List it once.")
-        seen.add(level)
+    if twice := repeated(list(levels)):
+        raise InputError(f"the level {twice[0]!r} is listed twice. List it once.")
     return levels
 
 
@@ -138,13 +136,9 @@ def _date_format(text: str) -> str:
 
 def _wordings(value: Any) -> Any:
     """Each wording's name, and its system prompt."""
-    if type(value := whole_number(value)) is int:
-        if not 1 <= value <= len(WORDINGS):
-            raise ValueError(f"{len(WORDINGS)} wordings are built in. Give a count up to that, or list your own.")
-        value = list(WORDINGS)[:value]
     if isinstance(value, dict):
         return value
-    named = [pair for entry in as_list(value) for pair in _named_wording(entry)]
+    named = [pair for entry in BUILT_IN["wording"].counted(value) for pair in _named_wording(entry)]
     _distinct([name for name, _ in named])
     return dict(named)
 
@@ -164,7 +158,7 @@ def _named_wording(entry: Any) -> Iterable[tuple[str, Any]]:
     return [(text, text)]
 
 
-_Small = Annotated[int, BeforeValidator(whole_number), Field(ge=0, le=1024)]
+_Small = Annotated[Whole, Field(le=1024)]
 _Seed = Annotated[int, Field(ge=0, lt=2**63)]
 _Format = Annotated[str, AfterValidator(_date_format)]
 _Line = Annotated[str, BeforeValidator(lambda line: "" if str(line).lower() == "none" else line)]
@@ -209,13 +203,14 @@ def _written(factor: Factor) -> dict[str, Any]:
     return {"levels": factor.labels, "system": factor.system} | ({"edit": True} if factor.edit else {})
 
 
+_OwnFactor = Annotated[Any, PlainValidator(_own_factor), PlainSerializer(_written)]
+
+
 class _Factors(Section):
     """Each built-in factor is a field: its levels, or None. Any other key is a factor of the user's own."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Annotated[Any, PlainValidator(_own_factor), PlainSerializer(_written)]] = Field(
-        init=False
-    )
+    __pydantic_extra__: dict[str, _OwnFactor] = Field(init=False)
 
     if TYPE_CHECKING:
 

@@ -97,11 +97,8 @@ def _find(source: str | os.PathLike[str], folder: Path, place: str = "") -> Path
     if name in studies and (name == str(source) or "/" in str(source)):
         return studies[name]
     within = [each for each in studies if each.startswith(f"{name.rstrip('/')}/")]
-    hint = (
-        f"Choose from: {', '.join(within)}."
-        if within
-        else suggest(name if name.count("/") == 1 else path.stem, studies)
-    )
+    nearest = suggest(name if name.count("/") == 1 else path.stem, studies)
+    hint = f"Choose from: {', '.join(within)}." if within else nearest
     raise InputError(f"{place}{source}: there is no such file or bundled study. {hint}")
 
 

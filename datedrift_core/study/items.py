@@ -31,6 +31,7 @@ Judge = Callable[[Model, Sequence[Item]], Mapping[str, str]]
 @dataclass(eq=False)
 class TaskItems:
     spec: Task
+    study: Study
     name: str
     kind: str  # as the run's cells call it
     direct: Kind
@@ -41,10 +42,11 @@ class TaskItems:
     excluded: dict[str, str] = field(default_factory=dict)  # item id: why it is left out
     gated: bool = False
     answer_on: Callable[[Item, date], int] | None = None
-    seed: int = 0
-    order_per_item: bool = False
     shots: int = 0  # in a study that does not name that factor
     _rankings: dict[tuple[object, ...], list[Item]] = field(default_factory=dict)
+
+    def kind_at(self, reasoning: str) -> Kind:
+        return self.reasoned if self.reasoned and reasoning == "cot" else self.direct
 
     def instruction(self, kind: Kind) -> str:
         given = self.spec.cot_instruction if kind is self.reasoned else self.spec.instruction
@@ -59,13 +61,15 @@ class TaskItems:
 
     def in_sample_order(self) -> list[int]:
         """The items' positions, in the order in which a growing `limit` adds them."""
-        return shuffled(range(len(self.items)), "items", self.seed, by=lambda position: self.items[position].id)
+        return shuffled(range(len(self.items)), "items", self.study.sample_seed, by=lambda at: self.items[at].id)
 
     def permutation(self, item: Item, order: int) -> tuple[int, ...]:
         """For each position shown, the option of the file that stands there."""
         if not order or refers_to_options(item):
             return tuple(range(len(item.options)))
-        return _permutation(len(item.options), order, self.seed, item.id if self.order_per_item else "")
+        return _permutation(
+            len(item.options), order, self.study.sample_seed, item.id if self.study.order_per_item else ""
+        )
 
     def shown(self, item: Item, order: int, day: date | None = None) -> Item:
         """The item as the model meets it. `day` matters only to the answer of a question about today."""
@@ -97,15 +101,11 @@ class TaskItems:
         if key not in self._rankings:
             ranked = self.pool
             if shot_set or not self.pool_is_dev_split:
-                ranked = shuffled(ranked, "shots", self.seed, shot_set, by=_id)
+                ranked = shuffled(ranked, "shots", self.study.sample_seed, shot_set, by=lambda item: item.id)
             if by_subject and sum(example.subject == subject for example in ranked) >= shots:
                 ranked = sorted(ranked, key=lambda example: example.subject != subject)
             self._rankings[key] = ranked
         return self._rankings[key]
-
-
-def _id(item: Item) -> str:
-    return item.id
 
 
 def _gist(item: Item) -> str:
@@ -133,8 +133,8 @@ def select_tasks(spec: Task, study: Study, judge: Judge) -> list[TaskItems]:
     for kind, source in found:
         kind.check_factors({name: levels for name, levels in study.factors if levels})
         name = f"{spec.name}/{source.name}" if spec.name and len(found) > 1 else spec.name or source.name
-        task = TaskItems(spec, name, kind.name, kind, None, [], [], gated=source.gated, shots=kind.shots)
-        tasks.append(_sampled(task, source, every_id, study, judge))
+        task = TaskItems(spec, study, name, kind.name, kind, None, [], [], shots=kind.shots)
+        tasks.append(_sampled(task, source, every_id, judge))
     return tasks
 
 
@@ -163,8 +163,8 @@ def select_items(spec: Task, study: Study, judge: Judge) -> TaskItems:
         if examples.kind != source.kind:
             raise InputError(f"{spec.shots_from} holds {examples.kind} items, but {name} needs {source.kind} examples.")
         dev_split = examples.examples or examples.items
-    task = TaskItems(spec, name, kind, direct, reasoned, [], list(dev_split), bool(dev_split), gated=source.gated)
-    return _sampled(task, source, [item.id for item in source.items], study, judge)
+    task = TaskItems(spec, study, name, kind, direct, reasoned, [], list(dev_split), bool(dev_split))
+    return _sampled(task, source, [item.id for item in source.items], judge)
 
 
 def _jinja_prompt(source: str) -> own.Prompt:
@@ -185,12 +185,12 @@ def _read(spec: Task, source: str, study: Study, prompt: own.Prompt | None, scor
     return own.read_rows(source, rows, read, settings, prompt, score) if rows else read()
 
 
-def _sampled(task: TaskItems, source: ItemSet, every_id: list[str], study: Study, judge: Judge) -> TaskItems:
+def _sampled(task: TaskItems, source: ItemSet, every_id: list[str], judge: Judge) -> TaskItems:
     """The task with those of the source's items that the study asks."""
     spec = task.spec
     excluded = _left_out(spec, source, dict.fromkeys(every_id), judge)
     usable = [item for item in source.items if item.id not in excluded]
-    sample = shuffled(usable, "items", study.sample_seed, by=_id)
+    sample = shuffled(usable, "items", task.study.sample_seed, by=lambda item: item.id)
     if spec.per_subject:
         if not any(item.subject for item in sample):
             raise InputError(f"{spec.source} has no subjects, so `per_subject` cannot apply. Use `limit`.")
@@ -198,12 +198,9 @@ def _sampled(task: TaskItems, source: ItemSet, every_id: list[str], study: Study
         sample = [item for item in sample if taken.update([item.subject]) or taken[item.subject] <= spec.per_subject]
     chosen = {item.id for item in sample[: spec.limit]}
     if not chosen:
-        raise InputError(
-            f"{spec.source}: every item is left out. Shorten the task's `exclude`, or add `time_dependent: keep`."
-        )
+        raise InputError(f"{spec.source}: every item is left out. Shorten `exclude`, or add `time_dependent: keep`.")
     task.items, task.pool = [item for item in usable if item.id in chosen], task.pool or usable
-    task.excluded, task.answer_on = excluded, source.answer_on
-    task.seed, task.order_per_item = study.sample_seed, study.order_per_item
+    task.excluded, task.answer_on, task.gated = excluded, source.answer_on, source.gated
     return task
 
 

@@ -3,35 +3,49 @@
 import re
 import unicodedata
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, field_validator, model_validator
 
 from datedrift_core.columns import CALENDAR_TASK
 from datedrift_core.study import own
 from datedrift_core.study.api import Served, Watch, is_served, respelled
 from datedrift_core.study.days import expand_dates
-from datedrift_core.study.factors import Dtype, Factors, full_dtype_name
-from datedrift_core.study.section import (
-    Count,
-    ExistingPath,
-    Fields,
-    OneOrMore,
-    PythonValue,
-    Section,
-    Variables,
-    as_list,
-    beside_study,
-)
+from datedrift_core.study.factors import NOT_IN_A_FILE, Dtype, Factors, full_dtype_name
+from datedrift_core.study.section import Count, Fields, OneOrMore, Section, as_list, beside_study, repeated
+from datedrift_core.study.yaml_text import with_decimals_as
 from datedrift_core.tasks import own as own_task
 from datedrift_core.tasks.harness import HARNESS
 from datedrift_core.tasks.kinds import KINDS
 from datedrift_core.tasks.sources import is_benchmark
 
-Text = Annotated[str, Field(min_length=1)]
 _HARNESS_KEYS = {"source", "name", "limit", "per_subject", "exclude", "time_dependent", "metric", "max_tokens"}
 _HUB_ID = r"\w[\w.-]*(/\w[\w.-]*)?"
+
+
+def _existing(path: Any, info: ValidationInfo) -> Path:
+    if not isinstance(path, str | Path):
+        raise ValueError(f"write a path here, not {path!r:.80}.")
+    found = beside_study(path, info)
+    if not found.exists():
+        raise ValueError(f"{found} does not exist. A relative path starts at the study file's folder.")
+    return found
+
+
+def _python_value(value: Any) -> Any:
+    if isinstance(value, int | str | dict | list):
+        raise ValueError(NOT_IN_A_FILE)
+    return value
+
+
+#: A `Task` or `Model` made in Python. A run records only that there was one.
+PythonValue = Annotated[Any, BeforeValidator(_python_value), PlainSerializer(bool)]
+#: A template prints its variables, so `1.10` stays as it was written.
+Variables = Annotated[dict[str, Any], BeforeValidator(partial(with_decimals_as, str))]
+ExistingPath = Annotated[Path, BeforeValidator(_existing)]
+Text = Annotated[str, Field(min_length=1)]
 
 
 class Model(Served):
@@ -99,9 +113,8 @@ class Model(Served):
         """The Hub id or folder whose template and tokenizer make the prompts. None if the model gets messages."""
         if not self.url:
             return None if self.gives_text_only else self.id
-        named = (
-            Path(self.id).is_dir() if Path(self.id).is_absolute() else "/" in self.id and re.fullmatch(_HUB_ID, self.id)
-        )
+        is_folder = Path(self.id).is_absolute() and Path(self.id).is_dir()
+        named = is_folder or ("/" in self.id and re.fullmatch(_HUB_ID, self.id))
         return None if self.api == "chat" else self.tokenizer or (self.id if named else None)
 
     @property
@@ -116,6 +129,14 @@ class TimeDependent(Section):
     judge: Model | None = None
     items: Annotated[list[str], OneOrMore] = Field(default_factory=list)
     keep: bool = False
+
+    @classmethod
+    def expanded(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            return {"items": value}
+        if not isinstance(value, dict | TimeDependent) and value not in ("keep", "rules"):
+            raise ValueError("write `rules`, `keep`, a list of item ids, or `{judge: MODEL}`.")
+        return {"keep": value == "keep"} if isinstance(value, str) else value
 
     @field_validator("judge")
     @classmethod
@@ -171,15 +192,6 @@ class Task(Section):
         # A bare word that is no file is probably a misspelt benchmark, and the reader suggests the right name.
         return str(path) if path.exists() or re.search(r"[./\\]", source) else source
 
-    @field_validator("time_dependent", mode="before")
-    @classmethod
-    def _expand(cls, value: Any) -> Any:
-        if isinstance(value, list):
-            return {"items": value}
-        if not isinstance(value, dict | TimeDependent) and value not in ("keep", "rules"):
-            raise ValueError("write `rules`, `keep`, a list of item ids, or `{judge: MODEL}`.")
-        return {"keep": value == "keep"} if isinstance(value, str) else value
-
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.kind not in (None, *KINDS):
@@ -192,9 +204,7 @@ class Task(Section):
         if self.prompt and not re.search(r"\{[{%]", self.prompt):
             raise ValueError("`prompt` is a Jinja template, and this one shows no item. Write {{ question }} in it.")
         if self.name and (self.name == CALENDAR_TASK) != (self.source == CALENDAR_TASK):
-            raise ValueError(
-                f'the statistics know the questions about today by the name "{CALENDAR_TASK}". Remove `name`.'
-            )
+            raise ValueError(f'the name "{CALENDAR_TASK}" belongs to the questions about today. Remove `name`.')
         return self
 
 
@@ -226,7 +236,7 @@ class Executor(Section):
 
     kind: Literal["local", "ray"] = "local"
     workers: Count | None = None  # the most replicas of a model; by default all that the GPUs hold, or one a node
-    address: Annotated[str, Field(min_length=1)] | None = None  # "auto" or HOST:PORT; by default, this machine alone
+    address: Text | None = None  # "auto" or HOST:PORT; by default, this machine alone
 
     @model_validator(mode="after")
     def _need_ray(self) -> Self:
@@ -280,7 +290,7 @@ class Study(Section):
         name = unicodedata.normalize("NFC", name)
         if not re.fullmatch(r"\w[\w .,+()=-]{0,119}", name):
             raise ValueError(
-                f'"{name}" names the run\'s folder, so use letters, digits, spaces, "-", "_" and "." only.'
+                f'"{name}" names the run\'s folder, so use only letters, digits, spaces, "-", "_" and ".".'
             )
         return name
 
@@ -293,20 +303,15 @@ class Study(Section):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        labels = [model.label for model in self.models]
-        if twice := next((label for label in labels if labels.count(label) > 1), None):
-            raise ValueError(f'two models are called "{twice}". Give each its own `name`.')
+        factors = self.factors
+        if twice := repeated(model.label for model in self.models):
+            raise ValueError(f'two models are called "{twice[0]}". Give each its own `name`.')
         if self.budget and self.design != "sampled":
             raise ValueError("`budget` needs `design: sampled`. Add that line, or remove the budget.")
-        if len(self.factors.seed or ()) > 1 and self.decoding.mode == "greedy":
+        if len(factors.seed or ()) > 1 and self.decoding.mode == "greedy":
             raise ValueError("the factor `seed` changes nothing under greedy decoding. Add `decoding: sampled`.")
-        if len(self.factors.shot_set or ()) > 1 and not any(self.factors.shots or ()):
+        if len(factors.shot_set or ()) > 1 and not any(factors.shots or ()):
             raise ValueError("the factor `shot_set` needs examples. Add `shots: [0, 5]` to the factors.")
-        return self
-
-    @model_validator(mode="after")
-    def _check_served(self) -> Self:
-        factors = self.factors
         for model in self.models:
             if self.watch and not model.url:
                 raise ValueError(f"`watch` is for hosted models. Give {model.label} a `url`, or sweep it over `dates`.")
@@ -323,6 +328,10 @@ class Study(Section):
         if self.watch and (factors.date_via or factors.date_format or any(factors.placebo or ())):
             raise ValueError("`watch` sends no date. Remove `date_via`, `date_format` and `placebo` from the factors.")
         return self
+
+    def runs_on_ray(self, model: Model) -> bool:
+        """One process keeps a server's budget and its bound on requests at once, so it is never spread over workers."""
+        return self.executor.kind == "ray" and not model.url and not model.python
 
     def as_written(self) -> dict[str, Any]:
         """Plain data that `load_study` reads back as this study, from any folder, unless it holds Python values."""

@@ -2,17 +2,16 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationInfo, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from datedrift_core.errors import suggest
 from datedrift_core.study.yaml_text import with_decimals_as
-
-NOT_IN_A_FILE = "this was given in Python, and no file can hold it. Pass it to `load_study` again."
 
 
 class Section(BaseModel):
@@ -44,9 +43,8 @@ class Section(BaseModel):
                 hint = suggest(str(key), (name for name in known if name != "python"))
                 raise ValueError(f'unknown key "{key}". {hint}')
         # A key with nothing after it keeps its default.
-        return {
-            key: os.fspath(each) if isinstance(each, Path) else each for key, each in value.items() if each is not None
-        }
+        given = {key: each for key, each in value.items() if each is not None}
+        return {key: str(each) if isinstance(each, Path) else each for key, each in given.items()}
 
 
 def beside_study(path: str | Path, info: ValidationInfo) -> Path:
@@ -56,17 +54,12 @@ def beside_study(path: str | Path, info: ValidationInfo) -> Path:
     return (folder / os.path.expanduser(str(path).replace("\\", "/"))).resolve()  # noqa: PTH111 (Path's raises)
 
 
-def _existing(path: Any, info: ValidationInfo) -> Path:
-    if not isinstance(path, str | Path):
-        raise ValueError(f"write a path here, not {path!r:.80}.")
-    found = beside_study(path, info)
-    if not found.exists():
-        raise ValueError(f"{found} does not exist. A relative path starts at the study file's folder.")
-    return found
-
-
 def as_list(value: Any) -> Any:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str | dict | BaseModel) else [value]
+
+
+def repeated(values: Iterable[Any]) -> list[Any]:
+    return [value for value, count in Counter(values).items() if count > 1]
 
 
 def whole_number(value: Any) -> Any:
@@ -76,18 +69,8 @@ def whole_number(value: Any) -> Any:
     return int(float(value)) if re.fullmatch(r"\s*\d{1,15}(\.0+)?\s*", str(value)) else value
 
 
-def _python_value(value: Any) -> Any:
-    if isinstance(value, int | str | dict | list):
-        raise ValueError(NOT_IN_A_FILE)
-    return value
-
-
-#: A `Task` or `Model` made in Python. A run records only that there was one.
-PythonValue = Annotated[Any, BeforeValidator(_python_value), PlainSerializer(bool)]
 #: Fields for another program, in which a number must be a number.
 Fields = Annotated[dict[str, Any], BeforeValidator(partial(with_decimals_as, float))]
-#: A template prints its variables, so `1.10` stays as it was written.
-Variables = Annotated[dict[str, Any], BeforeValidator(partial(with_decimals_as, str))]
-ExistingPath = Annotated[Path, BeforeValidator(_existing)]
 Count = Annotated[int, BeforeValidator(whole_number), Field(gt=0)]
+Whole = Annotated[int, BeforeValidator(whole_number), Field(ge=0)]
 OneOrMore = BeforeValidator(as_list)

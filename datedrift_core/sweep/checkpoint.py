@@ -141,11 +141,6 @@ class Checkpoint:
         given = {**self.study.decoding.model_dump(), "seed": self.study.factors.seed}
         return [name for name in ("temperature", "top_p", "top_k", "seed") if given[name] is None]
 
-    @cached_property
-    def added_start(self) -> list[int]:
-        """The BOS that the tokenizer puts before a text, if it does."""
-        return [token for token in self.tokenizer.encode("a")[:1] if token == self.tokenizer.bos_token_id]
-
     def encode(self, prompts: Sequence[str]) -> list[list[int]]:
         # A chat template writes its own special tokens; adding them again would double the BOS.
         special = self.template is None
@@ -193,7 +188,7 @@ class Checkpoint:
         noise_is_studied = bool(factors and (len(factors.repeat or ()) > 1 or any(factors.batch_size or ())))
         return engines.resolve_settings(Settings.of(self.spec), lambda: self.config, noise_is_studied)
 
-    @property
+    @cached_property
     def engine_label(self) -> str:
         if self.spec.python:
             return self.engine_name
@@ -224,6 +219,10 @@ class Checkpoint:
             return TorchEngine(self._in_memory, self.tokenizer)
         if self.spec.python:
             return FunctionEngine(self.spec.python.reply)
+        if self.study and self.study.runs_on_ray(self.spec):
+            from datedrift_core.engines.ray.engine import RayEngine
+
+            return RayEngine(Settings.of(self.spec), self.engine_arguments(dtype), self.study.executor.workers)
         if not self.spec.url:
             return engines.load_engine(**self.engine_arguments(dtype))
         from datedrift_core.engines.http.engine import HttpEngine

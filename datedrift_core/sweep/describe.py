@@ -18,12 +18,11 @@ from datedrift_core.dates import format_date
 from datedrift_core.keys import digest
 from datedrift_core.store.files import whole_file
 from datedrift_core.store.manifest import ITEM_COLUMNS, MANIFEST, PlanTables, read_manifest, write_manifest
+from datedrift_core.store.shards import Shard
 from datedrift_core.study.design import count_cells
 from datedrift_core.study.factors import Factor
 from datedrift_core.study.items import TaskItems
-from datedrift_core.sweep.cells import Setting
-from datedrift_core.sweep.checkpoint import Checkpoint
-from datedrift_core.sweep.plan import ModelPlan, Plan
+from datedrift_core.sweep.plan import ModelPlan, Plan, Setting
 from datedrift_core.sweep.screened_sweep import can_screen, unscreened_notes
 from datedrift_core.tasks.cross_references import refers_to_options
 from datedrift_core.tasks.harness import HarnessKind
@@ -37,7 +36,7 @@ def own_scorers(plan: Plan, folder: Path) -> list[str]:
     return sorted({*earlier, *(task.name for task in plan.tasks if task.direct.own_scorer)})
 
 
-def write_description(plan: Plan, folder: Path, shard: dict[str, Any] | None = None) -> None:
+def write_description(plan: Plan, folder: Path, shard: Shard | None = None, finished: bool = False) -> None:
     study = plan.study
     description = {
         "name": study.name,
@@ -54,12 +53,7 @@ def write_description(plan: Plan, folder: Path, shard: dict[str, Any] | None = N
         "own_factors": [factor.name for factor in plan.own_factors],
         "own_scorers": own_scorers(plan, folder),
         "definitions": {
-            **{
-                factor.name: {
-                    each: digest(factor.line(each), factor.edit and fingerprint(factor.edit)) for each in factor.labels
-                }
-                for factor in plan.own_factors
-            },
+            **{factor.name: _factor_definition(factor) for factor in plan.own_factors},
             "model": {model.spec.label: model.checkpoint.definition for model in plan.models},
             "task": {task.name: _task_definition(plan, task) for task in plan.tasks},
             "wording": {name: digest(text) for name, text in study.factors.wordings().items()},
@@ -77,7 +71,7 @@ def write_description(plan: Plan, folder: Path, shard: dict[str, Any] | None = N
         "notes": _notes(plan),
     }
     if shard:
-        description["shard"] = shard
+        description["shard"] = {**shard._asdict(), "finished": finished}
     if plan.unplanned:
         sizes = {task.name: count_cells([arm for arm in plan.arms if arm.task is task]) for task in plan.tasks}
         description["unplanned"] = [
@@ -99,18 +93,18 @@ def signature(model: ModelPlan, task: TaskItems) -> dict[str, Any]:
         "items": f"{len(task.items)}@{digest([item_digest(item) for item in task.items])[:8]}",
         "dates": _dates(study.dates),
         "channel": _joined([setting.frame.channel for setting in settings]),
-        "answer": _joined([_reading(setting, checkpoint) for setting in settings]),
+        "answer": _joined([_reading(setting) for setting in settings]),
         "design": study.design,
     }
     if study.screen and any(can_screen(setting.arm) for setting in settings):
         fields["screen"] = "yes"
     for name, listed in study.factors.levels().items():
-        used = dict.fromkeys(setting.arm.levels[name] for setting in settings)
+        used = dict.fromkeys(setting.columns[name] for setting in settings)
         levels = [level for level in dict.fromkeys([*listed, *used]) if level in used]
         if name == "shots" or levels != [FACTORS.get(name)]:
             fields[name] = _joined([_short(str(level)) for level in levels])
     # The keys cover all that can change a result, also what the fields above leave out.
-    keys = sorted((setting.key, setting.group) for setting in settings)
+    keys = sorted((setting.key, setting.asked.group) for setting in settings)
     fields["cells"] = f"{sum(len(setting.arm.items) for setting in settings)}@{digest(keys)[:8]}"
     columns = {name: fields[name] for name in ("engine", "template", "channel", "answer", "design")}
     counts = {"items": len(task.items), "days": len(study.dates), "screen": "screen" in fields}
@@ -133,9 +127,9 @@ def _dates(days: Sequence[date]) -> str:
     return f"{days[0]}..{days[-1]}({len(days)}{'' if every_day else '@' + digest(days)[:6]})"
 
 
-def _reading(setting: Setting, checkpoint: Checkpoint) -> str:
+def _reading(setting: Setting) -> str:
     """How the answer is got from the model."""
-    how, kind = setting.sampling, setting.arm.kind
+    how, kind, checkpoint = setting.sampling, setting.arm.kind, setting.model.checkpoint
     metric = f"lm_eval-{kind.metric};" if isinstance(kind, HarnessKind) else "own-scorer;" * kind.own_scorer
     if how is None:
         letters = "letter-in-text" if checkpoint.takes_messages else "letter-probability"
@@ -144,6 +138,10 @@ def _reading(setting: Setting, checkpoint: Checkpoint) -> str:
     sent = [name for name in ("temperature", "top_p", "top_k") if how.temperature and name not in checkpoint.unsent]
     values = "".join(f"{name}={getattr(how, name):g};" for name in sent)
     return f"{metric}{'sampled' if how.temperature else 'greedy'}({values}max_tokens={how.max_tokens})"
+
+
+def _factor_definition(factor: Factor) -> dict[str, str]:
+    return {label: digest(factor.line(label), factor.edit and fingerprint(factor.edit)) for label in factor.labels}
 
 
 def _task_definition(plan: Plan, task: TaskItems) -> str:
@@ -163,20 +161,19 @@ def _task_definition(plan: Plan, task: TaskItems) -> str:
 
 def _model(model: ModelPlan, folder: Path) -> dict[str, Any]:
     checkpoint, template = model.checkpoint, model.checkpoint.template
-    # Named by its hash: a model's name could lead out of the folder.
-    file = f"{checkpoint.template_hash}.jinja" if template else None
+    file = f"{checkpoint.template_hash}.jinja"  # a model's name could lead out of the folder
     if template:
-        with whole_file(folder / "templates" / str(file)) as out:
+        with whole_file(folder / "templates" / file) as out:
             out.write(template.source.encode())
     return {
         "model": model.spec.label,
         "id": model.spec.id,
         "revision": checkpoint.revision,
         "engine": checkpoint.engine_name,
-        "template": file,
+        "template": file if template else None,
         "template_hash": checkpoint.template_hash,
         "template_variables": dict(template.variables) if template else {},
-        "channels": {str(setting.arm.levels["date_via"]): setting.frame.channel for setting in model.settings},
+        "channels": {setting.arm.levels["date_via"]: setting.frame.channel for setting in model.settings},
     }
 
 
@@ -243,26 +240,22 @@ def _edit_shows(plan: Plan, task: TaskItems, factor: Factor) -> bool:
     return any(
         plan.question(replace(arm, levels={**arm.levels, factor.name: label}), position).key != question.key
         for arm in {plan.asking(arm): arm for arm in plan.arms if arm.task is task}.values()
-        for position, question in zip(arm.items, plan.questions(arm), strict=True)
+        for position, question in zip(arm.items, plan.asked(arm).questions, strict=True)
         for label in factor.labels
     )
 
 
 def plan_tables(plan: Plan) -> PlanTables:
-    settings, members = [], {}
-    for model in plan.models:
-        for setting in model.settings:
-            group = setting.group
-            if group not in members:
-                members[group] = pd.DataFrame({"group": group, "item_key": plan.item_keys(setting.arm)})
-            settings.append((setting.model, setting.arm.task.name, setting.key, group))
+    settings = [setting for model in plan.models for setting in model.settings]
+    rows = [(each.model.spec.label, each.arm.task.name, each.key, each.asked.group) for each in settings]
+    members = {setting.asked.group: setting.asked.keys for setting in settings}
     items = []
     for task in plan.tasks:
         for item in task.items:
             text = (item.question, list(item.options)) if plan.study.keep_text and not task.gated else (None, None)
             items.append((task.name, item.id, item.subject, *text, task.gated, item_digest(item)))
     return PlanTables(
-        pd.DataFrame(settings, columns=["model", "task", "setting_key", "group"]),
-        pd.concat(members.values()),
+        pd.DataFrame(rows, columns=["model", "task", "setting_key", "group"]),
+        pd.concat(pd.DataFrame({"group": group, "item_key": keys}) for group, keys in members.items()),
         pd.DataFrame(items, columns=ITEM_COLUMNS),
     )

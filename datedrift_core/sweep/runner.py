@@ -2,8 +2,8 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -16,17 +16,13 @@ from datedrift_core.store.manifest import MANIFEST, SWEEP_NOTEBOOK, read_manifes
 from datedrift_core.store.shards import Shard
 from datedrift_core.store.writer import RunWriter, finished_cells, open_writer
 from datedrift_core.study import Study, load_study
-from datedrift_core.study.design import count_cells
 from datedrift_core.study.file import StudySource
-from datedrift_core.study.schema import Model
-from datedrift_core.sweep.cells import Work
 from datedrift_core.sweep.describe import own_scorers, plan_tables, write_description
-from datedrift_core.sweep.plan import ModelPlan, Plan
+from datedrift_core.sweep.plan import ModelPlan, Plan, Work, size
 from datedrift_core.sweep.regrade import regrade_stored
 from datedrift_core.sweep.schedule import share
 from datedrift_core.sweep.screened_sweep import sweep_screened, unscreened_notes
-from datedrift_core.sweep.session import Loader, Session, load_here
-from datedrift_core.sweep.tally import Tally
+from datedrift_core.sweep.session import Session, Tally
 from datedrift_core.sweep.watch import WatchPlan, days_with_answers
 
 __getattr__ = partial(moved.lookup, __name__)
@@ -44,17 +40,17 @@ def run_sweep(study: StudySource, out: str | Path | None = None, *, data_dir: st
 
 def sweep(study: Study, folder: Path, shard: Shard | None = None) -> Path:
     """A shard goes into a folder of its own inside `folder`."""
-    if study.watch:
-        if shard:
-            raise InputError("A study with `watch` asks one day in one process. Leave --shard off.")
-        _watch(study, folder)
-        return folder
+    if shard and study.watch:
+        raise InputError("A study with `watch` asks one day in one process. Leave --shard off.")
     if shard and study.screen and shard.of > len(study.models):
         raise InputError(
             f"Screening needs all of a model's days in one process, so this study has at most {len(study.models)} "
             "shard(s), one for each model. Use fewer shards, `executor: ray`, or `screen: false`."
         )
-    _run_plan(Plan(study), folder, shard)
+    if study.watch:
+        _watch(study, folder)
+    else:
+        _run_plan(Plan(study), folder, shard)
     return folder
 
 
@@ -84,51 +80,45 @@ def _run_plan(plan: Plan, run: Path, shard: Shard | None = None) -> None:
             # Grading empty answers runs no code, and refuses an item that could never be graded.
             task.direct.grade(task.items, [""] * len(task.items), unsafe_code=study.unsafe_code)
     for arm in plan.arms:
-        plan.questions(arm)  # a prompt function that fails is no fault of the first model's
+        plan.asked(arm)  # a prompt function that fails is no fault of the first model's
     if not plan.cells:
         raise InputError("\n".join([*plan.left_out(), "Give it a task whose answers are generated."]))
     for note in plan.left_out():
         log.warning(note)
-    with _executor(study) as (resolve, load), _interruptible(folder):
-        _plan_models(plan, resolve)
+    with _cluster(study), _interruptible(folder):
+        _plan_models(plan)
         with open_writer(folder) as writer:
             if rescored := [task for task in plan.tasks if task.name in own_scorers(plan, folder)]:
                 graded, changed = regrade_stored(writer, plan_tables(plan), rescored, study.unsafe_code)
                 if changed:
                     log.info(f"Graded {graded:,} stored answers again; {changed:,} scores changed.")
-            write_description(plan, folder, {**shard._asdict(), "finished": False} if shard else None)
+            write_description(plan, folder, shard)
             # It shows an earlier sweep. If this one runs under Papermill, it is written again.
             (folder / SWEEP_NOTEBOOK).unlink(missing_ok=True)
-            stopped, failures = _sweep_models(plan, writer, shard, load)
-            stopped = {**plan.unplanned, **stopped}
-            if shard and not stopped and not failures:
-                write_description(plan, folder, {**shard._asdict(), "finished": True})
-    if stopped or failures:
-        raise InputError(_what_failed(stopped, failures, folder, len(study.models)))
+            failures = _sweep_models(plan, writer, shard)
+            if shard and not failures:
+                write_description(plan, folder, shard, finished=True)
+    if failures:
+        raise InputError("\n".join(failures))
 
 
-@contextmanager
-def _executor(study: Study) -> Iterator[tuple[Callable[[Model], Model], Loader]]:
-    """How to decide what "auto" means for a model, and how to load it."""
-    executor = study.executor
-    if executor.kind == "local" or all(spec.url or spec.python for spec in study.models):
-        yield lambda spec: spec, load_here
-        return
+def _cluster(study: Study) -> AbstractContextManager[object]:
+    if not any(map(study.runs_on_ray, study.models)):
+        return nullcontext()
     from datedrift_core.engines.ray import cluster
-    from datedrift_core.engines.ray.engine import RayEngine
 
-    with cluster.connected(executor.address):
-        yield (
-            lambda spec: spec.model_copy(update=cluster.decided_by_worker(Settings.of(spec))),
-            lambda model, dtype: RayEngine(Settings.of(model.spec), model.engine_arguments(dtype), executor.workers),
-        )
+    return cluster.connected(study.executor.address)
 
 
-def _plan_models(plan: Plan, resolve: Callable[[Model], Model]) -> None:
+def _plan_models(plan: Plan) -> None:
     plan.models = []
     for spec in plan.study.models:
         try:
-            model = ModelPlan(plan, spec if spec.url or spec.python else resolve(spec))
+            if plan.study.runs_on_ray(spec):
+                from datedrift_core.engines.ray import cluster
+
+                spec = spec.model_copy(update=cluster.decided_by_worker(Settings.of(spec)))
+            model = ModelPlan(plan, spec)
             if all(setting.key for setting in model.settings):  # a key needs the model's files and its template
                 plan.models.append(model)
         except InputError as error:
@@ -139,51 +129,48 @@ def _plan_models(plan: Plan, resolve: Callable[[Model], Model]) -> None:
         log.warning(f"Left out {label}: {reason} The other models go on.")
 
 
-def _sweep_models(plan: Plan, writer: RunWriter, shard: Shard | None, load: Loader) -> tuple[dict[str, str], list[str]]:
-    """Why each model that stopped did so, and the failed items."""
-    finished = writer.finished()
-    missing = {model: _own(model, plan.missing_of(model.settings, finished), shard) for model in plan.models}
+def _sweep_models(plan: Plan, writer: RunWriter, shard: Shard | None) -> list[str]:
+    """Gives the lines that say what failed."""
+    finished, total, missing = writer.finished(), 0, {}
+    for model in plan.models:
+        work = _share(model, shard)
+        total += size(work)
+        missing[model] = {each: left for each, places in work.items() if len(left := each.missing(places, finished))}
+        given = model.spec.python
+        if given and given.reply and not shard and size(missing[model]) < size(work):
+            remedy = "If what it calls has changed, give a new `revision`."
+            log.warning(f"{given.name}: stored answers are reused. {remedy}")
     del finished
-    whole = (_own(model, plan.missing_of(model.settings, {}), shard) for model in plan.models)
-    total, left = (
-        sum(len(places) for work in works for places in work.values()) for works in (whole, missing.values())
-    )
-    log.info(f"{writer.folder}: {total:,} cells, {total - left:,} done, {left:,} to compute.")
+    done = total - sum(map(size, missing.values()))
+    log.info(f"{writer.folder}: {total:,} cells, {done:,} done, {total - done:,} to compute.")
     for note in unscreened_notes(plan.arms) if plan.study.screen else ():
         log.info(note)
-    for model, work in missing.items():
-        given = model.spec.python
-        if given and given.reply and not shard and sum(map(len, work.values())) < count_cells(model.arms):
-            log.warning(
-                f"{given.name}: stored answers are reused. If what it calls has changed, give a new `revision`."
-            )
-    stopped = {}
-    with closing(Tally(total, total - left)) as tally:
+    stopped, tally = dict(plan.unplanned), Tally(total, done)
+    measure = sweep_screened if plan.study.screen else Session.measure
+    with tally.bar:
         for model, work in missing.items():
             try:
-                with closing(Session(model, writer, tally, load)) as session:
-                    if plan.study.screen:
-                        sweep_screened(session, work)
-                    else:
-                        session.measure(work)
+                for dtype in dict.fromkeys(setting.columns["dtype"] for setting in work):
+                    with closing(Session(model, dtype, writer, tally)) as session:
+                        measure(session, {each: work[each] for each in work if each.columns["dtype"] == dtype})
             except WriteError:
                 raise
             except InputError as error:
                 stopped[model.spec.label] = str(error)
                 if model is not plan.models[-1]:
                     log.warning(f"\nStopped {model.spec.label}: {error} The other models go on.")
-    return stopped, list(tally.failures.values())
+    return _what_failed(stopped, list(tally.failures.values()), writer.folder, len(plan.study.models))
 
 
-def _own(model: ModelPlan, work: Work, shard: Shard | None) -> Work:
+def _share(model: ModelPlan, shard: Shard | None) -> Work:
     study = model.plan.study
     if shard and study.screen:
         place = [spec.label for spec in study.models].index(model.spec.label)
-        return work if place % shard.of + 1 == shard.number else {}
-    return share(model.settings, work, shard) if shard else work
+        return model.work() if place % shard.of + 1 == shard.number else {}
+    return share(model.work(), shard) if shard else model.work()
 
 
-def _what_failed(stopped: dict[str, str], failures: list[str], folder: Path, models: int) -> str:
+def _what_failed(stopped: dict[str, str], failures: list[str], folder: Path, models: int) -> list[str]:
     lines = list(stopped.values())
     if stopped and models > 1:
         lines = [f"{len(stopped)} of {models} models failed. The cells of the others are saved in {folder}."]
@@ -194,7 +181,7 @@ def _what_failed(stopped: dict[str, str], failures: list[str], folder: Path, mod
             f"All others are saved in {folder}."
         )
         lines += [*failures[:10], *([f"… and {len(failures) - 10:,} more."] * (len(failures) > 10))]
-    return "\n".join(lines)
+    return lines
 
 
 @contextmanager

@@ -144,17 +144,11 @@ class Encoder:
         for text, tokens in self._continuations([text for text in middles if text not in self._middles]).items():
             self._middles[text] = [self._numbers.setdefault(token, token) for token in tokens]
             self._kept += len(tokens)
-        first_of, middle_of, end_of = (
-            dict(zip(starts, self._whole(starts), strict=True)),
-            self._middles,
-            self._continuations(ends),
-        )
-        encoded = [[*first_of[start], *middle_of[middle], *end_of[end]] for start, middle, end in pieces]
+        start_of, end_of = dict(zip(starts, self._whole(starts), strict=True)), self._continuations(ends)
+        encoded = [[*start_of[start], *self._middles[middle], *end_of[end]] for start, middle, end in pieces]
         # The argument rests on a library that may change, so one prompt of each call is tokenised whole as well.
         if encoded[-1] != self._whole(prompts[-1:])[0]:
-            log.warning(
-                "\nThe tokenizer does not behave as it is defined, so prompts are tokenised whole from here on."
-            )
+            log.warning("\nThe tokenizer does not behave as it is defined, so prompts are now tokenised whole.")
             self._seam = None
             return self._whole(prompts)
         return encoded

@@ -48,7 +48,7 @@ def test_a_sampled_design_is_balanced_and_within_budget(quiz):
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(2, 5), min_size=1, max_size=3), st.integers(1, 60), st.integers(2, 9), st.integers(0, 9))
-def test_assign_combinationsing_is_even(sizes, items, hand, seed):
+def test_combinations_are_assigned_evenly(sizes, items, hand, seed):
     combinations = list(itertools.product(*map(range, sizes)))
     holders = assign_combinations(combinations, range(items), hand, seed)
     more = assign_combinations(combinations, range(items + 5), hand, seed)

@@ -27,7 +27,7 @@ def test_bundled_studies_load_and_read_back(name):
         ("factros: {}", 'unknown key "factros". Did you mean "factors"'),
         ("factors: {wordings: 2}", 'factors: unknown key "wordings". Did you mean "wording"'),
         ("factors: {wording: [expret]}", 'Did you mean "expert"'),
-        ("factors: {wording: 7}", "6 wordings are built in"),
+        ("factors: {wording: 7}", "count must be from 1 to 6"),
         ("factors: {shots: [5, 5]}", "listed twice"),
         ("factors: {order: 0}", "count must be from 1"),
         ("factors: {seed: 3}", "decoding: sampled"),

@@ -16,18 +16,19 @@ from datedrift_core.store.shards import Shard
 from datedrift_core.store.writer import open_writer
 from datedrift_core.sweep.checkpoint import Checkpoint
 from datedrift_core.sweep.describe import write_description
+from datedrift_core.sweep.grading import choice_columns, table_of
 from datedrift_core.sweep.measure import Measurer
 from datedrift_core.sweep.plan import Plan
 from datedrift_core.sweep.runner import sweep
 from datedrift_core.sweep.schedule import calls, share
-from datedrift_core.sweep.session import Session
+from datedrift_core.sweep.session import Session, Tally
 
 CROSSED = {"order": 2, "shots": [0, 2], "date_via": ["system", "user", "none"]}
 
 
 def whole_plan(study):
     plan = Plan(load_study(study))
-    return plan, plan.missing_of(plan.models[0].settings, {})
+    return plan, plan.models[0].work()
 
 
 def listed(work):
@@ -57,10 +58,10 @@ def test_each_different_prompt_reaches_the_engine_once_as_its_whole_tokens(study
 
 
 def test_a_day_is_one_call_unless_the_engine_wants_more(study):
-    plan, work = whole_plan({**study, "factors": {"order": 2}})
-    days = [[cell.setting.day for cell in call] for call in calls(plan, work)]
+    _, work = whole_plan({**study, "factors": {"order": 2}})
+    days = [[cell.setting.day for cell in call] for call in calls(work)]
     assert [len(set(each)) for each in days] == [1, 1, 1]
-    (filled,) = calls(plan, work, fill=True)
+    (filled,) = calls(work, fill=True)
     assert [cell.setting.day for cell in filled] == [day for each in days for day in each]
     assert [cell.place for cell in filled[:4]] == [0, 0, 1, 1]
 
@@ -82,20 +83,20 @@ def test_shards_are_disjoint_complete_and_even(study, design, count):
     study |= {"factors": {"order": 3, "wording": 2}, "design": design}
     _, work = whole_plan(study)
     numbers = range(1, count + 1) if count < 10 else (1, count)
-    shares = [listed(share(work, work, Shard(number, count))) for number in numbers]
+    shares = [listed(share(work, Shard(number, count))) for number in numbers]
     assert max(map(len, shares)) - min(map(len, shares)) <= 2 * 3  # an item's orders stay together
     if count < 10:
         assert Counter(cell for each in shares for cell in each) == Counter(listed(work))
 
 
-def test_shards_keep_days_whole_and_do_not_depend_on_what_is_done(study):
+def test_shards_keep_days_whole_and_do_not_depend_on_what_is_done(study, tmp_path, instant):
     _, work = whole_plan(study)
-    shares = [share(work, work, Shard(number, 3)) for number in (1, 2, 3)]
+    shares = [share(work, Shard(number, 3)) for number in (1, 2, 3)]
     assert [[len(places) for places in each.values()] for each in shares] == [[8]] * 3
-    left = {setting: places[5:] for setting, places in work.items()}
-    assert listed(share(work, left, Shard(1, 2))) == [
-        cell for cell in listed(share(work, work, Shard(1, 2))) if cell[1] >= 5
-    ]
+    (day,) = (setting.day for setting in shares[0])
+    sweep(load_study({**study, "dates": [day]}), tmp_path / "run")
+    sweep(load_study(study), tmp_path / "run", Shard(1, 3))
+    assert len(asked(instant)) == 8
 
 
 def test_shards_read_as_the_whole_run(study, tmp_path, instant, cli):
@@ -169,12 +170,15 @@ def test_inferred_cells_give_way_to_measured_ones(study, tmp_path, instant):
     out, whole = tmp_path / "run", run_sweep(study, tmp_path / "whole").cells
     plan, work = whole_plan({**study, "screen": True})
     first = next(iter(work))
-    with open_writer(out) as writer, closing(Session(plan.models[0], writer)) as session:
+    with open_writer(out) as writer, closing(Session(plan.models[0], "float32", writer, Tally(0, 0))) as session:
         write_description(plan, out)
-        rows = session.results({first: np.array([6, 1])}, {first: [0.5, 0.25]}).set_index("place")
-        session.infer(work, {"prediction": ["A"] * 24})  # also over the measured two
-        stored = session.stored([first], ["inclusion"]).set_index("place")
-    assert rows["inclusion"].to_dict() == stored["inclusion"].dropna().to_dict() == {6: 0.5, 1: 0.25}
+        (rows,) = session.measure({first: np.array([6, 1])}, {first: np.arange(8) / 8})
+        for setting, places in work.items():  # also over the measured two
+            cells = setting.cells(places)
+            guessed = choice_columns(np.zeros(8, int), np.array([cell.item.answer for cell in cells]))
+            session.store(table_of(cells, {**guessed, "measured": [False] * 8, "device": ["instant"] * 8}))
+    rows = rows.to_pandas().set_index("item")
+    assert rows["inclusion"].to_dict() == {"q6": 6 / 8, "q1": 1 / 8}
     assert rows["confidence"].tolist() == pytest.approx([np.exp(each.max()) for each in rows["log_probs"]])
     assert rows["margin"].tolist() == pytest.approx([np.diff(np.sort(each))[-1] for each in rows["log_probs"]])
     run = load_run(out)

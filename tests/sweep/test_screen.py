@@ -48,7 +48,7 @@ def test_a_sweep_does_what_the_replay_of_the_completed_grid_does(study, tmp_path
     assert run.finished
     assert "screen:yes" in run.signatures["signature"].iloc[0]
     assert (len(cells), engine.scored) == (480, 480 - len(inferred))
-    assert inferred["order"].nunique() == 2
+    assert (inferred["order"].nunique(), cells["device"].nunique(dropna=False)) == (2, 1)
     assert inferred[["confidence", "letter_mass", "log_odds", "margin"]].isna().all(axis=None)
     full = run_sweep({**study, "screen": False}, tmp_path / "run").cells
     assert full["measured"].all()
@@ -61,7 +61,7 @@ def test_a_sweep_does_what_the_replay_of_the_completed_grid_does(study, tmp_path
     pd.testing.assert_frame_equal(run_sweep(study, tmp_path / "run").cells, full)
 
 
-def test_a_resumed_sweep_ends_as_an_unbroken_one_and_computes_nothing_twice(study, tmp_path, engine):
+def test_a_resumed_sweep_ends_as_an_unbroken_one_and_computes_nothing_twice(study, tmp_path, engine, capsys):
     whole = run_sweep(study, tmp_path / "whole").cells
     needed, engine.scored = engine.scored, 0
     for stop in (30, 65, needed - 1):
@@ -70,6 +70,7 @@ def test_a_resumed_sweep_ends_as_an_unbroken_one_and_computes_nothing_twice(stud
             run_sweep(study, tmp_path / "run")
         assert not load_run(tmp_path / "run").finished
     pd.testing.assert_frame_equal(run_sweep(study, tmp_path / "run").cells[CHOICES], whole[CHOICES])
+    assert "240/240" in capsys.readouterr().err.rpartition("\r")[2]  # inferred cells count, and only once
     parts = sorted((tmp_path / "run" / "parts").iterdir())
     run_sweep(study, tmp_path / "run")
     assert engine.scored == needed

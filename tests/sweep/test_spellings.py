@@ -10,11 +10,11 @@ from datedrift_core.sweep.measure import letter_log_probs
 
 
 def test_spellings_are_summed():
-    assert np.exp(letter_log_probs(np.log([[0.002, 0.001], [0.001, 0.9]]).tolist())) == pytest.approx([0.003, 0.901])
+    assert np.exp(letter_log_probs(np.log([0.002, 0.001, 0.001, 0.9]), [0, 2])) == pytest.approx([0.003, 0.901])
 
 
 def test_a_rare_spelling_does_not_break_an_exact_tie():
-    first, second = letter_log_probs(np.log([[0.4, 1e-4], [0.4, 1e-3]]).tolist())
+    first, second = letter_log_probs(np.log([0.4, 1e-4, 0.4, 1e-3]), [0, 2])
     assert first == second
 
 

@@ -1,6 +1,6 @@
 """A folder's cells in memory, in few bytes each: all that repeats is held as codes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from string import ascii_uppercase
@@ -13,14 +13,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from datedrift_core import moved
-from datedrift_core.columns import CONTEXT, IDENTITY, LOG_PROBS, RESULTS
+from datedrift_core.columns import LOG_PROBS, RESULTS
 from datedrift_core.store.parts import FAILED, KEYS, SCHEMA, read_parts
 from datedrift_core.store.shards import run_parts
 
 __getattr__ = partial(moved.lookup, __name__)
 
 INFERRED, MEASURED = 1, 2
-_CODED = {*KEYS, *IDENTITY, *CONTEXT, "prediction", "answer", "status", "device", "fingerprint"}
+_UNCODED = {*RESULTS, LOG_PROBS} - {"prediction", "answer", "status", "device", "fingerprint"}
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
 def read_cells(folder: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, list[Path]]:
@@ -38,16 +39,13 @@ def read_cells(folder: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, list
 
 
 def _read(paths: Sequence[Path], names: list[str], damaged: list[Path]) -> pd.DataFrame:
-    own = [name for name in names if name not in SCHEMA.names]  # the user's own factors
-    levels = {name: pa.array([], SCHEMA.field(name).type) for name in names if name in _CODED}
-    levels |= dict.fromkeys(own, pa.array([], pa.string()))
+    types = {name: SCHEMA.field(name).type if name in SCHEMA.names else pa.string() for name in names}
+    levels = {name: pa.array([], types[name]) for name in names if name not in _UNCODED}
     pieces: dict[str, list[Any]] = {name: [np.empty(0, np.int8)] if name in levels else [] for name in names}
     empty: dict[str, pa.ChunkedArray] = {}  # most columns are empty in most runs, and one piece can serve all parts
     for table in read_parts(paths, damaged):
-        for name in names:
-            column = (
-                table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table), pa.string())])
-            )
+        for name, kind in types.items():
+            column = table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table), kind)])
             if name in levels:
                 codes, levels[name] = _coded(column, levels[name])
                 pieces[name].append(codes)
@@ -57,28 +55,23 @@ def _read(paths: Sequence[Path], names: list[str], damaged: list[Path]) -> pd.Da
                 column = empty[name][: len(column)]
             pieces[name] += column.chunks
     columns = {}
-    for name in names:
+    for name, kind in types.items():
         if name in levels:
-            categories = pd.Index(levels[name].to_pandas())
-            columns[name] = pd.Categorical.from_codes(np.concatenate(pieces.pop(name)), categories)
+            columns[name] = pd.Categorical.from_codes(np.concatenate(pieces.pop(name)), levels[name].to_pandas())
         elif name == LOG_PROBS:
-            columns |= _by_option(pieces.pop(name))
+            columns |= _by_option(pa.chunked_array(pieces.pop(name), kind))
         else:
-            values = pa.chunked_array(pieces.pop(name), SCHEMA.field(name).type)
-            nullable = {"Int64": pd.Int64Dtype(), "boolean": pd.BooleanDtype()}.get(RESULTS[name])
-            columns[name] = values.to_pandas(types_mapper={values.type: nullable}.get).astype(RESULTS[name])
+            values = pa.chunked_array(pieces.pop(name), kind)
+            columns[name] = values.to_pandas(types_mapper=_NULLABLE.get).astype(RESULTS[name])
         pa.default_memory_pool().release_unused()
     return pd.DataFrame(columns, copy=False)
 
 
-def _by_option(chunks: list[pa.Array]) -> dict[str, NDArray[np.float64]]:
-    most = max((pc.max(pc.list_value_length(chunk)).as_py() or 0 for chunk in chunks), default=0)
-    lists = pa.chunked_array(chunks, SCHEMA.field(LOG_PROBS).type)
-    places = (pc.list_slice(lists, place, place + 1, return_fixed_size_list=True) for place in range(most))
-    return {
-        f"logprob_{letter}": pc.list_element(each, 0).to_numpy()
-        for letter, each in zip(ascii_uppercase, places, strict=False)
-    }
+def _by_option(lists: pa.ChunkedArray) -> Iterator[tuple[str, NDArray[np.float64]]]:
+    most = max((pc.max(pc.list_value_length(chunk)).as_py() or 0 for chunk in lists.chunks), default=0)
+    for place, letter in enumerate(ascii_uppercase[:most]):
+        option = pc.list_slice(lists, place, place + 1, return_fixed_size_list=True)
+        yield f"logprob_{letter}", pc.list_element(option, 0).to_numpy()
 
 
 def _coded(column: pa.ChunkedArray, levels: pa.Array) -> tuple[NDArray[np.integer], pa.Array]:
@@ -134,4 +127,5 @@ def joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
         pieces = [frame.pop(name) if name in frame else pd.Series(np.nan, frame.index) for frame in frames]
         coded = isinstance(pieces[0].dtype, pd.CategoricalDtype)
         columns[name] = pd.api.types.union_categoricals(pieces) if coded else pd.concat(pieces, ignore_index=True)
+        pa.default_memory_pool().release_unused()
     return pd.DataFrame(columns, copy=False)

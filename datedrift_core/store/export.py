@@ -1,6 +1,5 @@
 """Write cells, or any table, for other programs."""
 
-import io
 import re
 from pathlib import Path
 from typing import IO
@@ -20,11 +19,10 @@ def _as_text(value: object) -> object:
     return " ".join(map(str, value)) if pd.api.types.is_list_like(value) and hasattr(value, "__iter__") else value
 
 
-def write_csv(frame: pd.DataFrame, file: IO[str] | Path) -> None:
+def write_csv(frame: pd.DataFrame, file: IO[str] | IO[bytes] | Path) -> None:
     """CSV that is safe to open in a spreadsheet: text that would run as a formula gets an apostrophe in front."""
-    text = [name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
-    safe = frame.copy()
-    for name in text:
+    safe = frame.copy(deep=False)
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
         safe[name] = frame[name].astype(object).map(_as_text)
     # Only the characters of the line ending get a field quoted, and a bare carriage return must be.
     safe.rename(columns=_as_text).to_csv(file, index=False, lineterminator="\r\n")
@@ -36,12 +34,7 @@ def export_cells(cells: pd.DataFrame, path: Path) -> None:
         raise InputError(f"{path}: name the file .csv or .parquet, or leave --out off for CSV on standard output.")
     with whole_file(path) as file:
         if path.suffix.lower() == ".parquet":
-            cells.astype(_plain_types(cells)).to_parquet(file, index=False)
+            plain = {name: column.cat.categories.dtype for name, column in cells.select_dtypes("category").items()}
+            cells.astype(plain).to_parquet(file, index=False)
         else:
-            text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-            write_csv(cells, text)
-            text.detach()
-
-
-def _plain_types(cells: pd.DataFrame) -> dict[str, object]:
-    return {name: column.cat.categories.dtype for name, column in cells.select_dtypes("category").items()}
+            write_csv(cells, file)

@@ -1,6 +1,7 @@
 """Read one run folder, or several as one run."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +13,13 @@ import pandas as pd
 from datedrift_core.columns import CONTEXT, EXCLUDED_BY_STUDY, FACTORS, IDENTITY, LOG_PROBS, RESULTS
 from datedrift_core.errors import InputError
 from datedrift_core.store.cells import INFERRED, MEASURED, best_rows, cell_states, joined, numbered, read_cells, take
+from datedrift_core.store.imported import as_levels
 from datedrift_core.store.manifest import MANIFEST, PlanTables, read_manifest, read_plan
 from datedrift_core.store.notes import NOTED_COLUMNS, notes_on
 from datedrift_core.store.parts import KEYS
 from datedrift_core.store.run import Run
 from datedrift_core.store.shards import shard_folders, shard_notes
-from datedrift_core.store.signatures import FIELDS, with_fields
+from datedrift_core.store.signatures import signature_table
 
 Location = str | os.PathLike[str]
 COLUMNS = (*IDENTITY, *CONTEXT, *RESULTS, LOG_PROBS)
@@ -42,15 +44,15 @@ class Folder:
 def read_folder(path: Path, columns: Sequence[str] = COLUMNS) -> Folder:
     """A run's folder together with its shards. They share one plan: that of the last sweep."""
     shards = shard_folders(path)
-    own = [] if shards and not (path / MANIFEST).exists() else [path]
-    manifests = {each: read_manifest(each) for each in (*own, *shards)}
+    homes = shards if shards and not (path / MANIFEST).exists() else [path, *shards]
+    manifests = {each: read_manifest(each) for each in homes}
     last = max(manifests.values(), key=lambda manifest: manifest.get("written", ""))
     current = max(
         (each for each, manifest in manifests.items() if manifest.get("study") == last.get("study")),
         key=lambda each: (-len(manifests[each].get("unplanned", [])), manifests[each].get("written", "")),
     )
     plan = read_plan(current, manifests[current])
-    stored, damaged = read_cells(path, columns)
+    stored, damaged = read_cells(path, [*columns, *_own_factors(manifests.values())])
     planned = _planned(stored, plan)
     notes = [
         f"{part} is truncated or damaged, so its cells are left out. Run the study again to compute them."
@@ -80,9 +82,8 @@ def _planned(stored: pd.DataFrame, plan: PlanTables) -> np.ndarray:
     return np.asarray(pd.Series(pairs, copy=False).isin(members))
 
 
-def _own_factors(path: Path) -> list[str]:
-    homes = [each for each in (path, *shard_folders(path)) if (each / MANIFEST).exists()]
-    return [name for each in homes for name in read_manifest(each).get("own_factors", [])]
+def _own_factors(manifests: Iterable[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(name for manifest in manifests for name in manifest.get("own_factors", [])))
 
 
 def _runs_in(path: Path) -> list[Path]:
@@ -109,33 +110,26 @@ def _load(given: Sequence[Location], columns: Sequence[str]) -> Run:
         raise InputError("No run was given. Name at least one run folder.")
     paths = {run.resolve(): run for each in given for run in _runs_in(Path(each))}.values()
     compared = [*IDENTITY, "channel"] if len(paths) > 1 else []
-    own = list(dict.fromkeys(name for each in paths for name in _own_factors(each)))
-    folders = [read_folder(each, [*columns, *compared, *own]) for each in paths]
+    folders = [read_folder(each, [*columns, *compared]) for each in paths]
+    manifests = [manifest for folder in folders for manifest in folder.manifests.values()]
+    own = _own_factors(manifests)
     _keep_different_things_apart(folders)
     for folder in folders:
+        study, states = folder.manifest.get("study"), cell_states(folder.cells)
         # An inferred cell is done only for a study that asks for screening.
-        study = folder.manifest.get("study")
-        folder.cells["done"] = cell_states(folder.cells) >= (
-            MEASURED if study and not study.get("screen") else INFERRED
-        )
+        folder.cells["done"] = states >= (MEASURED if study and not study.get("screen") else INFERRED)
+        folder.cells["picked"] = folder.cells["inclusion"].notna() & (states == INFERRED).any()
         folder.cells["order_per_item"] = bool((study or folder.manifest).get("order_per_item"))
         for name in own:  # a run that does not vary the factor has no such line in its prompts
-            if (levels := folder.cells[name]).hasnans:
-                folder.cells[name] = levels.cat.set_categories(levels.cat.categories.union([""])).fillna("")
-        if len(folders) > 1:
-            folder.cells["picked"] = folder.cells["inclusion"].notna() & (cell_states(folder.cells) == INFERRED).any()
+            folder.cells[name] = as_levels(folder.cells, name, "")
     stored = joined([folder.cells for folder in folders])
     if len(folders) > 1:
         stored = _once_for_each_device(stored)
         _refuse_rivals(stored, folders, own)
     progress = _progress(folders, stored)
     cells = _tidy(stored, columns, own, folders)
-    manifests = [manifest for folder in folders for manifest in folder.manifests.values()]
-    notes = [
-        *(shard_notes(manifests) if progress["left"].any() else []),
-        *notes_on(cells, progress),
-        *(note for folder in folders for note in folder.notes),
-    ]
+    notes = shard_notes(manifests) if progress["left"].any() else []
+    notes += notes_on(cells, progress) + [note for folder in folders for note in folder.notes]
     items = pd.concat([folder.plan.items for folder in folders]).drop_duplicates(["task", "item"], ignore_index=True)
     studies = [folder.manifest["study"] for folder in folders if folder.manifest.get("study")]
     excluded = _listed(folders, "excluded", ["task", "item", "reason"])
@@ -148,7 +142,7 @@ def _load(given: Sequence[Location], columns: Sequence[str]) -> Run:
         cells=cells,
         items=items.drop(columns="digest"),
         models=_models(folders),
-        signatures=_signatures(folders),
+        signatures=signature_table(row for folder in folders for row in folder.manifest.get("signatures", [])),
         progress=progress,
         excluded=excluded.assign(time_dependent=excluded["reason"] != EXCLUDED_BY_STUDY),
         notes=list(dict.fromkeys(notes)),
@@ -169,26 +163,26 @@ def _once_for_each_device(stored: pd.DataFrame) -> pd.DataFrame:
     return take(stored, rows[once][::-1])
 
 
+def variant(variants: list[dict[str, Any]], facts: dict[str, Any]) -> int:
+    """The number of the first variant that these facts do not contradict, counted from 1. It may be a new one."""
+    for number, known in enumerate(variants, 1):
+        if all(known.get(name, value) == value for name, value in facts.items()):
+            known.update(facts)
+            return number
+    variants.append(dict(facts))
+    return len(variants)
+
+
 def _keep_different_things_apart(folders: list[Folder]) -> None:
     """Two runs may give one name to different models, prompts or items. Pooled, that would pass for a date effect."""
-    seen: dict[tuple[str, str], list[tuple[str, dict[str, str]]]] = {}
+    seen: dict[tuple[str, str], list[dict[str, str]]] = defaultdict(list)
     for folder in folders:
         for column, definitions in folder.manifest.get("definitions", {}).items():
             for name, definition in definitions.items():
-                facts = {"": definition}
-                if column == "task":
-                    items = folder.plan.items[folder.plan.items["task"] == name]
-                    facts |= dict(zip(items["item"], items["digest"], strict=True))
-                variants = seen.setdefault((column, name), [])
-                for label, known in variants:  # noqa: B007
-                    if all(known.get(fact, value) == value for fact, value in facts.items()):
-                        known.update(facts)
-                        break
-                else:
-                    label = f"{name} ({len(variants) + 1})" if variants else name
-                    variants.append((label, facts))
-                if label != name:
-                    _rename(folder, column, name, label)
+                items = folder.plan.items.loc[folder.plan.items["task"] == name, ["item", "digest"]]
+                facts = {"": definition} | (dict(items.to_numpy()) if column == "task" else {})
+                if (number := variant(seen[column, name], facts)) > 1:
+                    _rename(folder, column, name, f"{name} ({number})")
 
 
 def _rename(folder: Folder, column: str, name: str, label: str) -> None:
@@ -260,7 +254,6 @@ def _tidy(stored: pd.DataFrame, columns: Sequence[str], own: list[str], folders:
         order = sorted(present) if column == "date" else dict.fromkeys([*listed, *present])
         found = set(present)
         cells[column] = cells[column].cat.set_categories([level for level in order if level in found], ordered=True)
-    cells.attrs["own_factors"] = own
     if "item" not in cells:
         return cells
     order_of_cells = numbered(cells, ["model", "task", "date", *IDENTITY[4:], *own, "item"]).argsort(kind="stable")
@@ -274,12 +267,6 @@ def _tidy(stored: pd.DataFrame, columns: Sequence[str], own: list[str], folders:
     cells.attrs["rated_tasks"] = list(cells["task"][(cells["score"] < 0) | (cells["score"] > 1)].unique())
     cells.attrs["own_factors"] = own
     return cells
-
-
-def _signatures(folders: list[Folder]) -> pd.DataFrame:
-    rows = [row for folder in folders for row in folder.manifest.get("signatures", [])]
-    table = pd.DataFrame(map(with_fields, rows), columns=["model", "task", "signature", *FIELDS])
-    return table.drop_duplicates(ignore_index=True)
 
 
 def _listed(folders: list[Folder], section: str, columns: list[str]) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import platform
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -47,17 +47,15 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} is damaged. Delete that one file and run the study again: the finished cells are reused."
         ) from None
-    foreign = InputError(f"{folder} is not a run: its {MANIFEST} is not one of datedrift's. Give another folder.")
-    if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
-        raise foreign
-    if manifest["format"] > FORMAT:
+    has_format = isinstance(manifest, dict) and isinstance(manifest.get("format"), int)
+    if has_format and manifest["format"] > FORMAT:
         raise InputError(
             f"{path} has run format {manifest['format']}, and this datedrift reads up to format {FORMAT}. "
             "Upgrade to a newer datedrift to open it. Nothing was changed."
         )
-    if not manifest.keys() >= {"name", "plan", "levels", "models"}:
-        raise foreign
-    return manifest
+    if not has_format or not manifest.keys() >= {"name", "plan", "levels", "models"}:
+        raise InputError(f"{folder} is not a run: its {MANIFEST} is not one of datedrift's. Give another folder.")
+    return dict(manifest)
 
 
 def read_plan(folder: Path, manifest: Mapping[str, Any]) -> PlanTables:
@@ -73,17 +71,18 @@ def read_plan(folder: Path, manifest: Mapping[str, Any]) -> PlanTables:
 def write_manifest(folder: Path, description: Mapping[str, Any], plan: PlanTables) -> None:
     """Plan files are named by their content, so renaming the manifest into place switches all of them at once."""
     files = {}
-    for table in fields(plan):
-        content = getattr(plan, table.name).to_parquet(index=False, compression="zstd")
-        files[table.name] = f"{table.name}-{hashlib.sha256(content).hexdigest()[:12]}.parquet"
-        with whole_file(folder / "plan" / files[table.name]) as file:
+    for name, table in vars(plan).items():
+        content = table.to_parquet(index=False, compression="zstd")
+        files[name] = f"{name}-{hashlib.sha256(content).hexdigest()[:12]}.parquet"
+        with whole_file(folder / "plan" / files[name]) as file:
             file.write(content)
+    versions = {name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)}
     manifest = {
         "format": FORMAT,
         "written": datetime.now(UTC).isoformat(timespec="milliseconds"),  # the last of a run's shards decides
         **description,
         "plan": files,
-        "packages": {"python": platform.python_version(), **_versions()},
+        "packages": {"python": platform.python_version(), **versions},
     }
     with whole_file(folder / MANIFEST) as file:
         file.write(json.dumps(manifest, indent=2, ensure_ascii=False).encode() + b"\n")
@@ -91,7 +90,3 @@ def write_manifest(folder: Path, description: Mapping[str, Any], plan: PlanTable
         for path in (folder / "plan").glob(f"{name}-{'?' * 12}.parquet"):
             if path.name != current:
                 path.unlink()
-
-
-def _versions() -> dict[str, str]:
-    return {name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)}

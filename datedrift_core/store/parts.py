@@ -14,21 +14,13 @@ KEYS = ["setting_key", "item_key"]
 #: scorer failed, `prediction` keeps the model's text, and `answer` says whether that was cut off.
 FAILED = "failed"
 
-_FACTOR_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
-_RESULT_TYPES = {
-    "str": pa.string(),
-    "float64": pa.float64(),
-    "Int64": pa.int64(),
-    "bool": pa.bool_(),
-    "boolean": pa.bool_(),
-    "object": pa.list_(pa.int32()),
-}
+_TYPES = {"str": pa.string(), "float64": pa.float64(), "Int64": pa.int64(), "bool": pa.bool_(), "boolean": pa.bool_()}
 SCHEMA = pa.schema(
     [(name, pa.int64()) for name in KEYS]
     + [(name, pa.string()) for name in ("model", "task", "item", "date")]
-    + [(name, _FACTOR_TYPES[type(level)]) for name, level in FACTORS.items()]
+    + [(name, pa.scalar(level).type) for name, level in FACTORS.items()]
     + [(name, pa.string()) for name in CONTEXT]
-    + [(name, _RESULT_TYPES[dtype]) for name, dtype in RESULTS.items()]
+    + [(name, pa.list_(pa.int32()) if dtype == "object" else _TYPES[dtype]) for name, dtype in RESULTS.items()]
     + [(LOG_PROBS, pa.list_(pa.float64()))]
 )
 

@@ -12,7 +12,7 @@ from datedrift_core.columns import CONTEXT, factors_of
 from datedrift_core.dates import parse_date
 from datedrift_core.errors import InputError, suggest
 from datedrift_core.store.notes import notes_on, notes_that_remain
-from datedrift_core.store.part_signatures import signatures_of_part
+from datedrift_core.store.signatures import signatures_of_part
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -70,13 +70,11 @@ class Run:
             values = [selection] if isinstance(selection, str) or not isinstance(selection, Iterable) else selection
             known = {str(level): level for level in cells[name].dropna().unique()}
             if name == "model":  # tables and charts show a model without its owner
-                short = [text.partition("/")[2] for text in known]
-                known = {
-                    one: text for one, text in zip(short, known, strict=True) if one and short.count(one) == 1
-                } | known
+                short = [text.split("/", 1)[-1] for text in known]
+                known = {one: full for one, full in zip(short, known, strict=True) if short.count(one) == 1} | known
             wanted = [parse_date(value).isoformat() if name == "date" else str(value) for value in values]
-            for value in (value for value in wanted if value not in known):
-                raise InputError(f'The run "{self.name}" has no {name} "{value}". {suggest(value, known)}')
+            if unknown := [value for value in wanted if value not in known]:
+                raise InputError(f'The run "{self.name}" has no {name} "{unknown[0]}". {suggest(unknown[0], known)}')
             keep &= cells[name].isin([known[value] for value in wanted])
         if since or until:
             first, last = (parse_date(day).isoformat() for day in (since or "0001-01-01", until or "9999-12-31"))
@@ -86,16 +84,14 @@ class Run:
                 raise InputError(f'The run "{self.name}" has no date in that range. {span}')
             keep &= cells["date"].isin(inside)
         if not keep.any():
-            given = ", ".join(
-                f"{name}={one!r}" for name, one in {**asked, "since": since, "until": until}.items() if one is not None
-            )
+            conditions = {**asked, "since": since, "until": until}
+            given = ", ".join(f"{name}={one!r}" for name, one in conditions.items() if one is not None)
             raise InputError(f'No cell of the run "{self.name}" has {given}. `run.overview` shows what was measured.')
         return self._with_cells(cells[keep])
 
     def _with_cells(self, cells: pd.DataFrame) -> "Run":
-        cells = cells.assign(
-            **{name: one.cat.remove_unused_categories() for name, one in cells.select_dtypes("category").items()}
-        )
+        for name in cells.select_dtypes("category"):
+            cells[name] = cells[name].cat.remove_unused_categories()
 
         def left(frame: pd.DataFrame, *keys: str) -> pd.DataFrame:
             present = pd.MultiIndex.from_frame(cells[list(keys)].drop_duplicates())

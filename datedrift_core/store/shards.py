@@ -43,22 +43,20 @@ def run_parts(run: Path) -> list[Path]:
 
 def shard_notes(manifests: Iterable[Mapping[str, Any]]) -> list[str]:
     """For an unfinished run: which shards to look for, or to run again."""
-    found: dict[tuple[str, int], dict[int, bool]] = {}
+    found: dict[tuple[str, int], dict[int, str]] = {}
     for manifest in manifests:
         if shard := manifest.get("shard"):
-            found.setdefault((manifest["name"], shard["of"]), {})[shard["number"]] = shard["finished"]
+            states = found.setdefault((manifest["name"], shard["of"]), {})
+            states[shard["number"]] = "finished" if shard["finished"] else "unfinished"
     notes = []
-    for (name, count), finished in found.items():
-        states = {
-            state: [str(number) for number in range(1, count + 1) if finished.get(number) is value]
-            for state, value in (("finished", True), ("unfinished", False), ("missing", None))
-        }
-        listed = "; ".join(f"{state}: {_some(numbers)}" for state, numbers in states.items() if numbers)
+    for (name, count), states in found.items():
+        numbers: dict[str, list[str]] = {"finished": [], "unfinished": [], "missing": []}
+        for number in range(1, count + 1):
+            numbers[states.get(number, "missing")].append(str(number))
+        listed = "; ".join(f"{state}: {_some(some)}" for state, some in numbers.items() if some)
+        note = f"{name} is swept in {count} shards ({listed}), and the counts are those of the whole study."
         remedy = f" Sweep the others with `--shard I/{count}`, or read their folders too."
-        notes.append(
-            f"{name} is swept in {count} shards ({listed}), and the counts are those of the whole study."
-            + remedy * (len(states["finished"]) < count)
-        )
+        notes.append(note if len(numbers["finished"]) == count else note + remedy)
     return notes
 
 

@@ -32,21 +32,20 @@ class LockedError(InputError):
 
 def finished_cells(folder: Path, damaged: list[Path]) -> dict[int, NDArray[np.int64]]:
     """The item keys that are measured, for each setting key. One shard's cells count for the others."""
-    found: dict[int, list[NDArray[np.int64]]] = defaultdict(list)
-    earlier: dict[int, list[pd.DataFrame]] = defaultdict(list)
+    found: dict[int, list[pd.DataFrame]] = defaultdict(list)
     for table in read_parts(run_parts(whole_run(folder)), damaged):
         one_spelling = pc.and_(table[LOG_PROBS].is_null(), table["output"].is_null())
         rows = table.select(KEYS).append_column("mass", pc.if_else(one_spelling, table["letter_mass"], None))
         rows = rows.filter(pc.and_(pc.not_equal(table["status"], FAILED), table["measured"])).to_pandas()
         for setting, cells in rows.groupby("setting_key"):
-            found[setting].append(cells.loc[cells["mass"].isna(), "item_key"].to_numpy())
-            earlier[setting].append(cells.dropna())
-    for setting in found:
+            found[setting].append(cells[["item_key", "mass"]])
+    finished = {}
+    for setting in list(found):
+        cells = pd.concat(found.pop(setting))
         # Before format 3, a letter had one spelling. On a day when those held little probability, another may have led.
-        cells = pd.concat(earlier.pop(setting))
-        sound = (cells["mass"] >= LOW_LETTER_MASS) | (cells["mass"].mean() >= LOW_LETTER_MASS)
-        found[setting].append(cells.loc[sound, "item_key"].to_numpy())
-    return {setting: np.concatenate(found.pop(setting)) for setting in list(found)}
+        doubtful = (cells["mass"] < LOW_LETTER_MASS) & (cells["mass"].mean() < LOW_LETTER_MASS)
+        finished[setting] = cells.loc[~doubtful, "item_key"].to_numpy()
+    return finished
 
 
 class RunWriter:
@@ -97,20 +96,17 @@ def lock_run(folder: Path) -> Iterator[None]:
             raise InputError(f"{folder} is not a run, and a run would replace files in it. Give --out a new folder.")
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give --out a folder for the run.")
-    lock = filelock.FileLock(folder / ".lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout:
         raise LockedError(
             f"{folder} is locked: another process is writing to this run. Wait for it to end, or give another --out."
         ) from None
     except OSError as error:
         raise WriteError(f"{folder}: cannot write there ({error.strerror}). Give --out another folder.") from None
-    try:
+    with lock:
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager

@@ -34,6 +34,7 @@ def read_delimited(path: Path, text: str, expect: Collection[str]) -> tuple[list
 
 
 def _lines(text: str) -> Iterator[str]:
+    """`io.StringIO` would copy the text, at four bytes a character."""
     return (line[0] for line in re.finditer(r".*\n|.+", text))
 
 

@@ -26,14 +26,10 @@ def to_table(
     if not records:
         raise InputError(f"{path}: the file is empty. It needs a header and at least one row.")
     top = [[as_text(cell) for cell in cells] for _, cells in records[:_TITLE_ROWS]]
-    named = [
-        at for at, cells in enumerate(top) if names_columns(cells, expect) and not (headerless and headerless(cells))
-    ]
-    start = named[0] if named else _first_full_row(records)
-    if headerless and (known := headerless(top[start])):
-        names, body = list(known), records[start:]
-    else:
-        names, body = top[start], records[start + 1 :]
+    named = (at for at, cells in enumerate(top) if names_columns(cells, expect))
+    start = next((at for at in named if not (headerless and headerless(top[at]))), _first_full_row(records))
+    known = headerless(top[start]) if headerless else None
+    names, body = (list(known), records[start:]) if known else (top[start], records[start + 1 :])
     if start:
         log.warning("%s: what stands above %s was taken for a title and left out.", path, records[start][0])
     if delimiter:

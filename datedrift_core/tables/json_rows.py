@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,12 @@ from datedrift_core.tables.table import Row, Table, WrittenFloat, names_columns
 
 _CONTENT = re.compile(r"\S")
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
-_BLOCK = 2**20
 
 
 def read_json(path: Path, text: str, expect: Collection[str]) -> Table:
     _check_limits(path, text)
     entries = list(_documents(path, text))
-    if len(entries) == 1:
-        entries = _unwrap(path, *entries[0], expect)
-    return table_of(path, entries)
+    return table_of(path, _unwrap(path, *entries[0], expect) if len(entries) == 1 else entries)
 
 
 def table_of(path: Path, entries: list[tuple[str, Any]]) -> Table:
@@ -45,14 +42,9 @@ def _check_limits(path: Path, text: str) -> None:
     limits.check_shape(path, 0, 0, values=text.count('"') // 4)
     structure = _STRING.sub("", text)
     limits.check_shape(path, structure.count("}\n{") + 1, 0, values=sum(map(structure.count, ",[{")))
-    depth = 0
-    for start in range(0, len(structure), _BLOCK):
-        brackets = re.findall(r"[][{}]", structure[start : start + _BLOCK])
-        depths = list(accumulate((1 if bracket in "[{" else -1 for bracket in brackets), initial=depth))
-        limits.check_nesting(path, max(depths))
-        depth = depths[-1]
-        if min(depths) < 0:  # the parser stops here too, and says where
-            return
+    depths = accumulate(1 if bracket[0] in "[{" else -1 for bracket in re.finditer(r"[][{}]", structure))
+    # At a bracket too many the parser stops too, and says where.
+    limits.check_nesting(path, max(takewhile(lambda depth: depth >= 0, depths), default=0))
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

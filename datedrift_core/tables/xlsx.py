@@ -26,7 +26,10 @@ def read_xlsx(path: Path, data: bytes, expect: Collection[str]) -> list[Record]:
         limits.check_bytes(path, sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which are not read
-            sheets = _sheets(path, data)
+            results = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            formulas = openpyxl.load_workbook(io.BytesIO(data), read_only=True)
+            visible = [sheet.title for sheet in results.worksheets if sheet.sheet_state == "visible"]
+            sheets = {name: rows for name in visible if (rows := list(_records(path, results[name], formulas[name])))}
     except InputError:
         raise
     except Exception as error:  # openpyxl passes on whatever its ZIP and XML readers raise
@@ -37,18 +40,6 @@ def read_xlsx(path: Path, data: bytes, expect: Collection[str]) -> list[Record]:
     if len(sheets) > 1:
         log.warning('%s: only the sheet "%s" was read.', path, chosen[0])
     return sheets[chosen[0]] if chosen else []
-
-
-def _sheets(path: Path, data: bytes) -> dict[str, list[Record]]:
-    results, formulas = (
-        openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=only) for only in (True, False)
-    )
-    sheets = {
-        sheet.title: list(_records(path, sheet, formulas[sheet.title]))
-        for sheet in results.worksheets
-        if sheet.sheet_state == "visible"
-    }
-    return {name: records for name, records in sheets.items() if records}
 
 
 def _records(path: Path, results: Any, formulas: Any) -> Iterator[Record]:

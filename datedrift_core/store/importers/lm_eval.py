@@ -14,19 +14,19 @@ from datedrift_core.store.importers.log import Choices, Log, TaskLog, settings_t
 from datedrift_core.tables import read_text
 
 _STAMP = r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?"
-SAMPLES = re.compile(rf"samples_(?P<task>.+)_(?P<stamp>{_STAMP})\.jsonl(?:\.gz)?")
-RESULTS = re.compile(rf".+_(?P<stamp>{_STAMP})\.json")
+SAMPLES = re.compile(rf"samples_(?P<task>.+)_(?P<stamp>{_STAMP})\.jsonl?(?:\.gz)?")
 
 
 def results_of(samples: Path) -> Path | None:
     """The results file of the same run. `--output_path NAME.json` gives it another name than "results"."""
     named = SAMPLES.fullmatch(samples.name)
-    return min(samples.parent.glob(f"*_{named['stamp']}.json"), default=None) if named else None
+    beside = samples.parent.glob(f"*_{named['stamp']}.json") if named else ()
+    return min((path for path in beside if not SAMPLES.fullmatch(path.name)), default=None)
 
 
 def samples_of(results: Path) -> list[Path]:
-    named = RESULTS.fullmatch(results.name)
-    return sorted(results.parent.glob(f"samples_*_{named['stamp']}.jsonl*")) if named else []
+    named = re.fullmatch(rf".+_({_STAMP})\.json", results.name)
+    return sorted(results.parent.glob(f"samples_*_{named[1]}.json*")) if named else []
 
 
 def read_lm_eval(summary: Path | None, files: Sequence[Path], choices: Choices) -> Log:

@@ -4,16 +4,18 @@ import gzip
 import json
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from string import ascii_uppercase as LETTERS
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from datedrift_core.errors import InputError
 from datedrift_core.keys import digest
-from datedrift_core.store.importers.likelihoods import Scored, option_results
-from datedrift_core.store.importers.log import Log, shares_first
+from datedrift_core.store.importers.log import MALFORMED, Log, shares_first
 from datedrift_core.store.importers.prompt_date import dated
-from datedrift_core.tables.limits import MAX_BYTES
+from datedrift_core.tables import limits, read_text
 from datedrift_core.tasks.item import Item
 from datedrift_core.tasks.kinds import get_kind
 
@@ -23,6 +25,12 @@ _NOT_METRICS = ("doc_id", "doc", "target", "arguments", "resps", "filtered_resps
 _QUESTIONS = ("question", "Question", "problem", "query", "goal", "sentence", "prompt", "input", "text")
 #: A number for each item, but no score: lower is better, or the answers were not judged.
 _NOT_SCORES = ("perplexity", "brier", "bits_per_byte", "bypass", "likelihood")
+
+
+class Scored(NamedTuple):
+    options: list[str]  # the continuations of one prompt
+    log_likelihoods: list[float]
+    target: str
 
 
 def read_samples(path: Path, task: str, config: dict[str, Any], log: Log) -> tuple[list[Sample], str]:
@@ -57,11 +65,16 @@ def _is_score(name: str, value: Any) -> bool:
     return isinstance(value, int | float) and math.isfinite(value) and not any(word in name for word in _NOT_SCORES)
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    """One at a time: with many shots, a file is larger than a table may be."""
+def _rows(path: Path) -> Iterator[tuple[str, str]]:
+    """Each row's place and JSON, one at a time: with many shots, a file is larger than a table may be."""
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            yield from enumerate(iter(lambda: file.readline(MAX_BYTES), ""), 1)
+            if file.read(1000).lstrip().startswith("["):  # rewritten as one array
+                unit, rows = "entry", (json.dumps(row) for row in json.loads(read_text(path)))
+            else:
+                file.seek(0)
+                unit, rows = "line", (line for line in iter(lambda: file.readline(limits.MAX_BYTES), ""))
+            yield from ((f"{unit} {number}", row) for number, row in enumerate(rows, 1) if row.strip())
     except (UnicodeError, EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path} is damaged or not UTF-8. Copy it again as the harness wrote it.") from None
 
@@ -69,14 +82,12 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 def _by_filter(path: Path, config: dict[str, Any], log: Log) -> dict[str, dict[str, Sample]]:
     listed = [each["name"] for each in config.get("filter_list") or ()] or ["none"]
     by_filter: dict[str, dict[str, Sample]] = {}
-    for number, line in _lines(path):
-        if not line.strip():
-            continue
+    for place, row in _rows(path):
         try:
-            sample = _sample(json.loads(line), log)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            sample = _sample(json.loads(row), log)
+        except MALFORMED as error:
             raise InputError(
-                f"{path}, line {number}: this is not a whole sample of lm-evaluation-harness ({error!r:.80}). "
+                f"{path}, {place}: this is not a whole sample of lm-evaluation-harness ({error!r:.80}). "
                 "If the file was cut short, copy it again or remove the line."
             ) from None
         item = sample["cell"]["item"]
@@ -84,7 +95,7 @@ def _by_filter(path: Path, config: dict[str, Any], log: Log) -> dict[str, dict[s
         name = sample.get("filter") or next((each for each in listed if item not in by_filter.get(each, ())), listed[0])
         if item in by_filter.setdefault(name, {}):
             raise InputError(
-                f'{path}, line {number}: document {item} comes a second time under the filter "{name}". '
+                f'{path}, {place}: document {item} comes a second time under the filter "{name}". '
                 "Keep each run in the file that the harness wrote, with its results file beside it."
             )
         by_filter[name][item] = sample
@@ -123,10 +134,34 @@ def _multiple_choice(samples: list[Sample], metric: str) -> list[Sample]:
     # Any other metric picks its answer by something that is not a probability, such as likelihood over length.
     valid = metric == "acc" and all(sample["one_prompt"] for sample in samples)
     details = (option_results(scored, scores) if valid else None) or [{}] * len(samples)
-    return [
-        {"score": score, **detail, **({"kind": "choice", "n_options": n} if (n := len(each.options)) > 1 else {})}
-        for score, each, detail in zip(scores, scored, details, strict=True)
-    ]
+    kinds = ({"kind": "choice", "n_options": len(each.options)} if len(each.options) > 1 else {} for each in scored)
+    return [{"score": score} | detail | kind for score, detail, kind in zip(scores, details, kinds, strict=True)]
+
+
+def option_results(samples: Sequence[Scored], scores: Sequence[float]) -> list[Sample] | None:
+    """Predictions and confidence, if exactly one reading of the targets, as indices or as text, gives every score."""
+
+    def explains(sample: Scored, gold: int, score: float) -> bool:
+        is_option = 2 <= len(sample.options) <= len(LETTERS) and 0 <= gold < len(sample.options)
+        return is_option and (gold == int(np.argmax(sample.log_likelihoods))) == score
+
+    as_indices = tuple(int(sample.target) if sample.target.isdecimal() else -1 for sample in samples)
+    as_text = tuple(each.options.index(each.target) if each.target in each.options else -1 for each in samples)
+    readings = [golds for golds in {as_indices, as_text} if all(map(explains, samples, golds, scores))]
+    return list(map(_option_result, samples, readings[0])) if len(readings) == 1 else None
+
+
+def _option_result(sample: Scored, gold: int) -> Sample:
+    values = np.array(sample.log_likelihoods)
+    result: Sample = {"prediction": LETTERS[values.argmax()], "answer": LETTERS[gold]}
+    if np.isfinite(values).all():
+        total = np.logaddexp.reduce(values)
+        result["confidence"] = np.exp(values.max() - total)
+        result["log_odds"] = values[gold] - np.logaddexp.reduce(np.delete(values, gold))
+        # The probabilities of whole sentences are always tiny, which says nothing about the prompt's format.
+        if [option.strip("()") for option in sample.options] == list(LETTERS[: len(values)]):
+            result["letter_mass"] = np.exp(total)
+    return result
 
 
 def _generation(sample: Sample, metric: str, filter_name: str) -> Sample:

@@ -19,6 +19,8 @@ _HARMLESS = {
     "parallelize", "pretrained", "model", "seed", "tensor_parallel_size", "timeout", "token", "trust_remote_code",
     "tokenizer", "chat_template_args", "system_message",
 }  # fmt: skip
+#: What reading raises where a log's JSON has another shape than its harness gives it.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,13 @@ from datedrift_core.store import Run, load_run, write_run
 from datedrift_core.store.importers.combine import combine
 from datedrift_core.store.importers.inspect_log import read_inspect
 from datedrift_core.store.importers.lm_eval import SAMPLES, read_lm_eval, results_of, samples_of
-from datedrift_core.store.importers.log import Choices, Log
+from datedrift_core.store.importers.log import MALFORMED, Choices, Log
 from datedrift_core.store.importers.tidy import read_tidy
 
 #: How each kind of file begins, for those that have lost their names.
 _BEGINNINGS = {
-    "samples": r'\{\s*"doc_id":[^,]*,\s*"doc":\s*\{|\{.*"filtered_resps":\s*\[',
+    "samples": r'\{\s*"doc_id":[^,]*,\s*"doc":\s*\{|\{.*"filtered_resps":\s*\['
+    r'|(?s:\[\s*\{(?=.*"arguments":).*"filtered_resps":)',  # rewritten as one array
     "results": r'\{\s*"results":\s*\{',
     "inspect": r'\{\s*"version":\s*\d+,\s*"status":[^,]*,\s*"eval":',
 }
@@ -28,12 +29,12 @@ def import_logs(paths: Sequence[Path], out: Path, choices: Choices | None = None
 
 def write_logs(paths: Sequence[Path], out: Path, choices: Choices) -> Path:
     logs = list(read_logs(paths, choices))
-    notes = list(dict.fromkeys(note for log in logs for note in log.notes))
+    notes = [note for log in logs for note in log.notes]
     logs = [log for log in logs if log.tasks or (log.cells is not None and len(log.cells))]
     if not logs:
-        raise InputError(" ".join([f"{paths[0]} holds no scored items to import.", *notes]))
+        raise InputError(" ".join([f"{paths[0]} holds no scored items to import.", *dict.fromkeys(notes)]))
     cells, items, warnings = combine(logs)
-    return write_run(out, cells, name=out.resolve().name, items=items, notes=[*warnings, *notes])
+    return write_run(out, cells, name=out.resolve().name, items=items, notes=list(dict.fromkeys([*warnings, *notes])))
 
 
 def read_logs(paths: Sequence[Path], choices: Choices) -> Iterator[Log]:
@@ -50,7 +51,7 @@ def read_logs(paths: Sequence[Path], choices: Choices) -> Iterator[Log]:
                 yield read_inspect(files[0], choices) if kind == "inspect" else read_lm_eval(summary, samples, choices)
             except InputError:
                 raise
-            except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            except MALFORMED as error:
                 harness = "Inspect" if kind == "inspect" else "lm-evaluation-harness"
                 raise InputError(
                     f"{summary or files[0]} is not a whole log as {harness} writes it ({error!r:.80}). "
@@ -89,10 +90,10 @@ def _files(path: Path) -> list[Path]:
 
 def _runs(paths: Sequence[Path]) -> list[tuple[str, list[Path]]]:
     """The kind and the files of each run, once, however many of the paths lead to them."""
-    runs: dict[tuple[Path, str], tuple[str, dict[Path, Path]]] = {}
+    runs: dict[tuple[Path, str], tuple[str, dict[str, Path]]] = {}
     for path in (path for given in paths for path in _files(given)):
         for file in (_kind(path) == "results" and samples_of(path)) or [path]:
             named = SAMPLES.fullmatch(file.name)
             run = (file.parent.resolve(), named["stamp"]) if named else (file.resolve(), "")
-            runs.setdefault(run, (_kind(file), {}))[1].setdefault(file.resolve(), file)
+            runs.setdefault(run, (_kind(file), {}))[1].setdefault(named["task"] if named else "", file)
     return [(kind, list(files.values())) for kind, files in runs.values()]

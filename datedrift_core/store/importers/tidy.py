@@ -4,22 +4,30 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
 
 from datedrift_core.columns import CONTEXT, IDENTITY, LOG_PROBS, RESULTS
 from datedrift_core.errors import InputError, suggest
-from datedrift_core.store.importers.large_export import MARKS, read_large_export
+from datedrift_core.store.cells import joined, numbered
+from datedrift_core.store.imported import as_levels, with_defaults
 from datedrift_core.store.importers.log import Choices, Log, shorten
 from datedrift_core.store.importers.prompt_date import dated
-from datedrift_core.store.importers.values import BadValueError, read_column
+from datedrift_core.store.importers.values import place_of, read_column, type_of
 from datedrift_core.store.parts import KEYS
-from datedrift_core.store.table import varying, with_defaults
 from datedrift_core.tables import Table, as_text, read_table
 
+#: Smaller files go through the reader of all tables, which also takes an export that a spreadsheet has saved again.
+LARGE_CSV_BYTES = 8 * 2**20
+_MARKS = {"date_via", "letter_mass", "measured"}  # columns that tell an export from other tables
 _PARTS = (*IDENTITY, *CONTEXT, *RESULTS, "order_per_item", "question", "prompt")
 _ALIASES = {
     "item": ("item_id", "question_id", "doc_id", "sample_id", "example_id", "id"),
@@ -40,29 +48,25 @@ _TAKEN = (*KEYS, LOG_PROBS, "day", "done", "log", "logged_task", "options", "pic
 
 def read_tidy(path: Path, choices: Choices) -> Log:
     table, raw = _read(path, choices)
-    log, ours = Log(path, choices), set(table.header) >= MARKS
+    log, ours = Log(path, choices), set(table.header) >= _MARKS
     columns, own = _columns(table, log, ours)
     unused = [name for name in raw if name not in columns.values() and not (ours and name == "day")]
     cells = pd.DataFrame(index=raw.index)
     for part, column in columns.items():
-        try:
-            if part != "prompt":
-                cells[part] = read_column(raw[column], part, choices.date_order, ours, table.delimiter)
-        except BadValueError as error:
-            raise InputError(f'{path}, {_place(table, error.row)}, column "{column}": {error}') from None
+        if part != "prompt":
+            cells[part] = read_column(table, raw[column], part, choices.date_order, ours)
     if "prompt" in columns:
         cells["date"] = list(_prompt_dates(raw[columns["prompt"]], cells, log))
     raw = raw[unused]
-    for part, name in (("model", Path(path.name.removesuffix(".gz")).stem), ("task", "task")):
-        cells[part] = cells[part] if part in cells else pd.Series(name, cells.index, "category")
-    cells["logged_task"] = cells["task"]
-    for part, given in (("model", choices.model), ("task", choices.task)):
-        cells[part] = pd.Series(given, cells.index, "category") if given else cells[part]
+    cells["logged_task"] = as_levels(cells, "task", "task")
+    stem = Path(path.name.removesuffix(".gz")).stem
+    for part, given, default in (("model", choices.model, stem), ("task", choices.task, "task")):
+        if given or part not in cells:
+            cells[part] = pd.Series(given or default, cells.index, "category")
     if (unscored := cells["score"].isna()).any():
         log.note(f"WARNING: {unscored.sum():,} of {len(cells):,} rows in {path.name} have no score, and are left out.")
         cells = cells[~unscored]
-    log.cells = with_defaults(cells, own, "other").set_axis(cells.index)
-    log.cells.attrs["own_factors"] = own
+    log.cells = with_defaults(cells, own, "other")
     _refuse_duplicates(log.cells, own, table, raw)
     for part in ("model", "task", "wording", *own):
         _note_look_alikes(log.cells[part], log)
@@ -75,13 +79,15 @@ def read_tidy(path: Path, choices: Choices) -> Log:
 
 def _read(path: Path, choices: Choices) -> tuple[Table, pd.DataFrame]:
     """The table, for its names and places, and its values. A nested value is a column such as `doc.id`."""
-    if (raw := read_large_export(path)) is not None:
-        return Table(path, tuple(raw), (), "," if path.suffix.lower() == ".csv" else ""), raw
+    try:
+        if (raw := _large_export(path)) is not None:
+            return Table(path, tuple(raw), (), "," if path.suffix.lower() == ".csv" else ""), raw
+    except pa.ArrowException as error:
+        raise InputError(f"{path} is damaged or cut short ({str(error)[:200]}). Write it again.") from None
     known = [*_PARTS, *(alias for aliases in _ALIASES.values() for alias in aliases), *choices.columns.values()]
     table = read_table(path, expect=known)
-    raw = pd.DataFrame(
-        [dict(_flat(row.values)) for row in table.rows], dtype=object, columns=None if table.rows else table.header
-    )
+    rows = [dict(_flat(row.values)) for row in table.rows]
+    raw = pd.DataFrame(rows, dtype=object, columns=None if rows else table.header)
     return replace(table, header=tuple(raw)), raw
 
 
@@ -90,8 +96,36 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
         yield from _flat(value, f"{prefix}{name}.") if isinstance(value, dict) else [(f"{prefix}{name}", value)]
 
 
-def _place(table: Table, row: int) -> str:
-    return table.rows[row].place if table.rows else f"row {row + 1 + bool(table.delimiter)}"
+def _large_export(path: Path) -> pd.DataFrame | None:
+    """A file of `datedrift export`, column by column: as rows of Python objects, millions would not fit."""
+    if path.suffix.lower() == ".parquet" and set((schema := pyarrow.parquet.read_schema(path)).names) >= _MARKS:
+        texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
+        file = pyarrow.parquet.ParquetFile(path, read_dictionary=texts)
+        return pd.DataFrame({name: _series(name, file.read([name])[0]) for name in schema.names}, copy=False)
+    if path.suffix.lower() != ".csv" or path.stat().st_size <= LARGE_CSV_BYTES:
+        return None
+    with path.open(encoding="utf-8-sig", errors="replace") as text:
+        header = text.readline(10_000).strip().split(",")
+    if not set(header) >= _MARKS:
+        return None
+    coded = pa.dictionary(pa.int32(), pa.string())
+    types = {name: pa.float64() if type_of(name) is float else coded for name in header}
+    options = pyarrow.csv.ParseOptions(newlines_in_values=True), pyarrow.csv.ConvertOptions(column_types=types)
+    reader, frames = pyarrow.csv.open_csv(path, None, *options), []
+    while batches := list(islice(reader, 100)):  # of a megabyte each
+        block = pa.Table.from_batches(batches)
+        frames.append(pd.DataFrame({name: _series(name, block[name]) for name in header}, copy=False))
+    return joined(frames)
+
+
+def _series(name: str, column: pa.ChunkedArray) -> pd.Series:
+    """Numbers as floats, and all else as categories of text."""
+    if type_of(name) is float:
+        return column.cast(pa.float64()).to_pandas()
+    if pa.types.is_list(column.type):
+        column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")
+    filled = column.cast(pa.string()).fill_null("") if column.null_count else column
+    return filled.dictionary_encode().to_pandas().cat.rename_categories(str)
 
 
 def _column(table: Table, name: str) -> str:
@@ -127,9 +161,8 @@ def _columns(table: Table, log: Log, ours: bool) -> tuple[dict[str, str], list[s
             columns.setdefault(part, found)
     for part in ("item", "score"):
         if part not in columns:
-            raise InputError(
-                f'{table.path} has no column "{part}" among {", ".join(header)}. Add --columns {part}=COLUMN.'
-            )
+            listed = ", ".join(header)
+            raise InputError(f'{table.path} has no column "{part}" among {listed}. Add --columns {part}=COLUMN.')
     return columns, own
 
 
@@ -143,17 +176,16 @@ def _prompt_dates(prompts: pd.Series, cells: pd.DataFrame, log: Log) -> Iterator
 
 
 def _refuse_duplicates(cells: pd.DataFrame, own: list[str], table: Table, unused: pd.DataFrame) -> None:
-    keys = cells[varying(cells, [*IDENTITY, *own, "device"])]
+    keys = pd.Series(numbered(cells, [*IDENTITY, *own, "device"]), cells.index)
     if (again := keys.duplicated()).any():
         row = again.idxmax()
-        first = keys.loc[:row].duplicated(keep="last").idxmax()
+        first = (keys == keys[row]).idxmax()
         differing = [name for name in unused if as_text(unused.at[first, name]) != as_text(unused.at[row, name])]
-        remedy = (
-            f"If they differ in a factor ({shorten(differing)}), name it with --factor" if differing else "Remove one"
-        )
+        as_factor = f"If they differ in a factor ({shorten(differing)}), name it with --factor"
+        remedy = as_factor if differing else "Remove one"
         raise InputError(
-            f'{table.path}, {_place(table, row)} has the same item ("{cells.at[row, "item"]}"), model, task, date and '
-            f"factors as {_place(table, first)}. {remedy}, or number the tries in a `repeat` column."
+            f'{table.path}, {place_of(table, row)} has the same item ("{cells.at[row, "item"]}"), model, task, date '
+            f"and factors as {place_of(table, first)}. {remedy}, or number the tries in a `repeat` column."
         )
 
 

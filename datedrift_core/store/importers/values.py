@@ -10,42 +10,47 @@ import pandas as pd
 
 from datedrift_core.columns import FACTORS, RESULTS
 from datedrift_core.dates import Order, date_order, parse_date
-from datedrift_core.store.importers.large_export import is_float
-from datedrift_core.tables import as_text
+from datedrift_core.errors import InputError
+from datedrift_core.tables import Table, as_text
 
 _TRUTHS = dict.fromkeys(("true", "yes", "correct", "pass", "c"), 1.0)
 _TRUTHS |= dict.fromkeys(("false", "no", "incorrect", "wrong", "fail", "i"), 0.0)
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>")
 #: An export in CSV has an apostrophe before text that a spreadsheet would run.
 _GUARD = re.compile(r"\A'(?=\s*[=+\-@]|[\t\r\n])")
-_KINDS = {"Int64": int, "bool": bool, "boolean": bool, "object": list}
+_KINDS = {"float64": float, "Int64": int, "bool": bool, "boolean": bool, "object": list}
 _TYPES = {name: _KINDS.get(dtype, str) for name, dtype in RESULTS.items()} | {"order_per_item": bool}
 _TYPES |= {name: type(level) for name, level in FACTORS.items()}
 
 
-class BadValueError(ValueError):
-    def __init__(self, reason: object, row: int) -> None:
-        super().__init__(reason)
-        self.row = row
+def type_of(part: str) -> type:
+    return float if part.startswith("logprob_") else _TYPES.get(part, str)
 
 
-def read_column(column: pd.Series, part: str, order: Order | None, ours: bool, delimiter: str) -> Any:
+def place_of(table: Table, row: int) -> str:
+    """A large export has no `rows`, but no titles or empty lines either."""
+    return table.rows[row].place if table.rows else f"row {row + 1 + bool(table.delimiter)}"
+
+
+def read_column(table: Table, column: pd.Series, part: str, order: Order | None, ours: bool) -> Any:
     """The values of the run's column `part`. Text is kept as it is in an export (`ours`), and trimmed elsewhere."""
     if column.dtype == float:
         return column
+    coded = column.array
     if column.dtype == object:
         texts = [value if isinstance(value, str) and (ours or part == "output") else _text(value) for value in column]
-        column = pd.Series(pd.Categorical.from_codes(*pd.factorize(np.array(texts, object))))
-    codes, texts, values = column.cat.codes.to_numpy(), column.cat.categories.tolist(), []
-    for code, text in enumerate(texts):
+        coded = pd.Categorical.from_codes(*pd.factorize(np.array(texts, object)))
+    codes, values = coded.codes, []
+    for code, text in enumerate(coded.categories):
         try:
             if part == "date" and not code:
-                order = order or date_order(texts)
-            values.append(_value(_GUARD.sub("", text) if ours and delimiter else text, part, order, delimiter))
+                order = order or date_order(coded.categories)
+            values.append(_value(_GUARD.sub("", text) if ours and table.delimiter else text, part, order, table))
         except ValueError as error:
-            raise BadValueError(error, int(np.argmax(codes == code))) from None
-    if is_float(part) or (_TYPES.get(part) is list and any(values)):
-        return pd.Series(values, dtype=float if is_float(part) else object).to_numpy()[codes]
+            place = place_of(table, int(np.argmax(codes == code)))
+            raise InputError(f'{table.path}, {place}, column "{column.name}": {error}') from None
+    if type_of(part) is float or (type_of(part) is list and any(values)):
+        return pd.Series(values, dtype=float if type_of(part) is float else object).to_numpy()[codes]
     places, levels = pd.factorize(np.array(values, object))
     return pd.Categorical.from_codes(places.astype(codes.dtype)[codes], levels.tolist())
 
@@ -54,9 +59,9 @@ def _text(value: Any) -> str:
     return " ".join(map(str, value)) if isinstance(value, list) else as_text(value)
 
 
-def _value(text: str, part: str, order: Order | None, delimiter: str) -> Any:
+def _value(text: str, part: str, order: Order | None, table: Table) -> Any:
     """None where the text holds no value."""
-    holds = float if is_float(part) else _TYPES.get(part, str)
+    holds = type_of(part)
     if part in ("model", "task", "item") and not text.strip():
         raise ValueError(f"it is empty. Every row needs its {part}.")
     if holds is str and part != "date":
@@ -68,7 +73,7 @@ def _value(text: str, part: str, order: Order | None, delimiter: str) -> Any:
     if holds is list:
         return [int(count) for count in text.split()]
     plain = text.lower().replace("−", "-").strip().removesuffix("%").strip()
-    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", plain) and delimiter != ";":
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", plain) and table.delimiter != ";":
         raise ValueError(f'the comma in "{text}" may mark decimals or thousands. Write the number without it.')
     try:
         number = _TRUTHS[plain] if plain in _TRUTHS else float(plain.replace(",", ".")) / (100 if "%" in text else 1)

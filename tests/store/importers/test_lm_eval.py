@@ -16,7 +16,7 @@ from datedrift_core.auditing import audit, fails_gate
 from datedrift_core.errors import InputError
 from datedrift_core.store import load_run
 from datedrift_core.store.importers import Choices, import_logs
-from datedrift_core.store.importers.likelihoods import Scored, option_results
+from datedrift_core.store.importers.lm_eval_samples import Scored, option_results
 
 
 @pytest.fixture
@@ -193,6 +193,18 @@ def test_the_order_of_a_rows_keys_does_not_matter(copy, imported):
 def test_a_first_metric_that_cannot_be_used_is_named(copy, imported):
     rewrite(path := samples(copy("a"), "cloze"), lambda row: row | {"acc": None})
     assert noted(imported(path), 'scored by "acc_norm", since "acc"')
+
+
+@pytest.mark.parametrize("renamed", [False, True])
+def test_samples_rewritten_as_one_array_keep_their_dates(copy, imported, renamed):
+    path = samples(folder := copy("a"), "cloze")
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    path.unlink()
+    array = folder / "cloze.json" if renamed else path.with_suffix(".json")
+    array.write_text(json.dumps(rows, indent=2, sort_keys=True))
+    run = imported(array if renamed else folder)
+    assert_scores_are_the_harnesses(run, folder, {"cloze": "acc,none"} if renamed else DEFAULT_KEYS)
+    assert set(run.cells["date"]) == {"2024-03-05"}
 
 
 def test_gzipped_samples(copy, imported):

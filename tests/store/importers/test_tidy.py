@@ -4,7 +4,7 @@ import pytest
 from simulate import simulate_cells
 
 from datedrift_core.store import load_run, write_run
-from datedrift_core.store.importers import large_export
+from datedrift_core.store.importers import tidy
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def imported(cli, tmp_path):
 @pytest.mark.parametrize("name", ["cells.csv", "large.csv", "cells.parquet"])
 def test_an_export_comes_back_as_it_was(cli, tmp_path, monkeypatch, name):
     if name == "large.csv":
-        monkeypatch.setattr(large_export, "LARGE_CSV_BYTES", 0)
+        monkeypatch.setattr(tidy, "LARGE_CSV_BYTES", 0)
     cells = simulate_cells(items=4, days=2, wording=["none", "=expert"], shots=[5, 0], date_via=["system", "none"])
     cells["output"] = pd.Series([" = 4\nNA ", "-1/2", "None", "'quoted'"] * (len(cells) // 4), dtype="str")
     cells["item"] = cells["item"].cat.rename_categories(["007", "NA", "1.50", "-x"])

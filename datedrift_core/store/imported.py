@@ -1,7 +1,7 @@
 """Make a run folder from cells that were measured elsewhere."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow as pa
 from datedrift_core.columns import CONTEXT, FACTORS, IDENTITY, LOG_PROBS, own_factors
 from datedrift_core.errors import InputError
 from datedrift_core.keys import key
+from datedrift_core.store.cells import numbered
 from datedrift_core.store.manifest import ITEM_COLUMNS, MANIFEST, PlanTables, write_manifest
 from datedrift_core.store.parts import KEYS, SCHEMA, part_paths
 from datedrift_core.store.writer import open_writer
@@ -27,7 +28,7 @@ def write_run(
     `cells.attrs["own_factors"]` names the columns that are further factors.
     """
     folder, own = Path(folder), own_factors(cells)
-    rows = with_defaults(cells, own)
+    rows = with_defaults(cells.reset_index(drop=True), own)
     listed = rows[["task", "item", "subject"]].drop_duplicates() if items is None else items
     listed = listed.assign(gated=listed.get("gated", False), digest="").drop_duplicates(["task", "item"])
     listed = listed.astype(dict.fromkeys(["task", "item"], "str")).reindex(columns=ITEM_COLUMNS)
@@ -53,30 +54,28 @@ def write_run(
 
 def with_defaults(cells: pd.DataFrame, own: Sequence[str], kind: str = "choice") -> pd.DataFrame:
     """The cells with every column that says what was asked, as categories in the order of their first rows."""
-    rows, defaults = cells.reset_index(drop=True), {**_DEFAULTS, **dict.fromkeys(own, ""), "kind": kind}
+    rows, defaults = cells.copy(deep=False), {**_DEFAULTS, **dict.fromkeys(own, ""), "kind": kind}
     for name in dict.fromkeys([*IDENTITY, *CONTEXT, *defaults]):
-        column = rows[name].array if name in rows else pd.Categorical.from_codes(np.full(len(rows), -1, np.int8), [])
-        if not isinstance(column, pd.Categorical):
-            column = pd.Categorical.from_codes(*pd.factorize(np.asarray(column)))
-        if name in defaults and column.isna().any():
-            column = column.set_categories([*dict.fromkeys([defaults[name], *column.categories])]).fillna(
-                defaults[name]
-            )
-            column = column.set_categories(column.unique().tolist())
-        rows[name] = column
+        rows[name] = as_levels(rows, name, defaults.get(name))
+    rows.attrs["own_factors"] = own
     return rows
 
 
-def varying(cells: pd.DataFrame, names: Iterable[str]) -> list[str]:
-    """`model`, and those of these categorical columns that tell cells apart. Grouping by all of them is far slower."""
-    codes = {name: cells[name].cat.codes for name in names}
-    return ["model", *(name for name, code in codes.items() if name != "model" and code.min() < code.max())]
+def as_levels(cells: pd.DataFrame, name: str, default: object = None) -> pd.Categorical:
+    """A column as categories, in the order of their first rows. `default` fills its gaps, or stands in for it."""
+    column = cells[name].array if name in cells else pd.Categorical.from_codes(np.full(len(cells), -1, np.int8), [])
+    if not isinstance(column, pd.Categorical):
+        column = pd.Categorical.from_codes(*pd.factorize(np.asarray(column)))
+    if default is None or not column.isna().any():
+        return column
+    column = column.set_categories([*dict.fromkeys([default, *column.categories])]).fillna(default)
+    return column.set_categories(column.unique().tolist())
 
 
 def _add_keys(rows: pd.DataFrame, own: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Give the rows their keys; returns the plan's settings and members."""
     names = [*(name for name in IDENTITY if name != "item"), *own, "device"]
-    numbers = rows.groupby(varying(rows, names), observed=True, dropna=False, sort=False).ngroup()
+    numbers = pd.Series(pd.factorize(numbered(rows, names))[0])
     item_keys = np.array([key(item) for item in rows["item"].cat.categories], np.int64)[rows["item"].cat.codes]
     # Two imports of one model on one date are different measurements, even where their names agree.
     content = [hashlib.sha256(array).hexdigest() for array in (item_keys, np.array(rows["score"], float))]

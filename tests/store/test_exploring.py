@@ -1,6 +1,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from simulate import simulate_cells
 
@@ -61,12 +62,18 @@ def test_a_filter_that_leaves_nothing_says_so(run, levels, message):
 
 
 def test_notes_and_signatures_of_other_parts_go():
-    example = load_run(Path(__file__).parents[2] / "outputs" / "example")
-    example = replace(example, notes=[*example.notes, "In gsm8k, so.", "In arc_challenge, so.", "Of the whole."])
-    assert any("inferred" in note for note in example.notes)
-    part = example.filter(model="SmolLM2-360M-Instruct", task="arc_challenge", shots=5)
-    assert part.notes[-2:] == ["In arc_challenge, so.", "Of the whole."]
-    assert not any("inferred" in note or "gsm8k" in note for note in part.notes)
+    screened = load_run(Path(__file__).parent / "format-2" / "run")
+    lines = screened.signatures["signature"].str.replace("shots:0", "shots:5").str.replace("full", "sampled")
+    whole = replace(
+        screened,
+        signatures=pd.concat([screened.signatures, screened.signatures.assign(signature=lines)]),
+        notes=[*screened.notes, "Of b, so.", "Of a, so.", "Of the whole."],
+    )
+    assert any("inferred" in note for note in whole.notes)
+    measured = whole.cells[whole.cells["model"] == "a"].groupby("date")["measured"].all()
+    part = whole.filter(model="a", date=measured.idxmax())
+    assert part.notes[-2:] == ["Of a, so.", "Of the whole."]
+    assert not any("inferred" in note or "Of b" in note for note in part.notes)
     (signature,) = part.signatures["signature"]
-    assert {"shots:5", "design:full", f"cells:{len(part.cells)}"} <= set(signature.split("|"))
+    assert {"shots:0", "design:full", f"cells:{len(part.cells)}"} <= set(signature.split("|"))
     assert "screen" not in signature

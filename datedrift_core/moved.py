@@ -129,6 +129,7 @@ MOVED = {
     "store.cells:standing": "store.cells:cell_states",
     "store.importers.date_warnings": "store.importers.combine",
     "store.importers.likelihoods": "store.importers.lm_eval_samples",
+    "store.importers.sources": "store.importers",
     "store.table": "store.imported",
     "study.design:deal": "study.design:assign_combinations",
     "study.executor": "study.schema",

@@ -14,8 +14,7 @@ from datedrift_core.dates import Order
 from datedrift_core.errors import InputError, log
 from datedrift_core.store import Run, load_run
 from datedrift_core.store.export import export_cells, write_csv
-from datedrift_core.store.importers import Choices
-from datedrift_core.store.importers.sources import write_logs
+from datedrift_core.store.importers import Choices, write_logs
 from datedrift_core.store.load import load_status
 from datedrift_core.study.yaml_text import parse_yaml
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from datedrift_core.errors import InputError
 from datedrift_core.prompts import Audit, audit_template
+from datedrift_core.store.importers import read_logs
 from datedrift_core.store.importers.log import Choices, Log, shorten
-from datedrift_core.store.importers.sources import read_logs
 
 
 def audit_logs(path: Path, variables: Mapping[str, Any] | None) -> list[Audit]:

@@ -1,5 +1,6 @@
 """Any table with a row for each item and setting, datedrift's own export among them."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
@@ -15,13 +16,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from datedrift_core.columns import CONTEXT, IDENTITY, LOG_PROBS, RESULTS
+from datedrift_core.columns import CONTEXT, FACTORS, IDENTITY, LOG_PROBS, RESULTS
+from datedrift_core.dates import Order, date_order, parse_date
 from datedrift_core.errors import InputError, suggest
 from datedrift_core.store.cells import joined, numbered
 from datedrift_core.store.imported import as_levels, with_defaults
 from datedrift_core.store.importers.log import Choices, Log, shorten
 from datedrift_core.store.importers.prompt_date import dated
-from datedrift_core.store.importers.values import place_of, read_column, type_of
 from datedrift_core.store.parts import KEYS
 from datedrift_core.tables import Table, as_text, read_table
 
@@ -44,6 +45,14 @@ _ALIASES = {
 _OURS_ONLY = ("status", "measured", "kind", "channel", "date_via", "metadata", "reasoning")
 #: Columns that importing, storing or loading a run adds.
 _TAKEN = (*KEYS, LOG_PROBS, "day", "done", "log", "logged_task", "options", "picked")
+_TRUTHS = dict.fromkeys(("true", "yes", "correct", "pass", "c"), 1.0)
+_TRUTHS |= dict.fromkeys(("false", "no", "incorrect", "wrong", "fail", "i"), 0.0)
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>")
+#: An export in CSV has an apostrophe before text that a spreadsheet would run.
+_GUARD = re.compile(r"\A'(?=\s*[=+\-@]|[\t\r\n])")
+_KINDS = {"float64": float, "Int64": int, "bool": bool, "boolean": bool, "object": list}
+_TYPES = {name: _KINDS.get(dtype, str) for name, dtype in RESULTS.items()} | {"order_per_item": bool}
+_TYPES |= {name: type(level) for name, level in FACTORS.items()}
 
 
 def read_tidy(path: Path, choices: Choices) -> Log:
@@ -54,7 +63,7 @@ def read_tidy(path: Path, choices: Choices) -> Log:
     cells = pd.DataFrame(index=raw.index)
     for part, column in columns.items():
         if part != "prompt":
-            cells[part] = read_column(table, raw[column], part, choices.date_order, ours)
+            cells[part] = _read_column(table, raw[column], part, choices.date_order, ours)
     if "prompt" in columns:
         cells["date"] = list(_prompt_dates(raw[columns["prompt"]], cells, log))
     raw = raw[unused]
@@ -109,7 +118,7 @@ def _large_export(path: Path) -> pd.DataFrame | None:
     if not set(header) >= _MARKS:
         return None
     coded = pa.dictionary(pa.int32(), pa.string())
-    types = {name: pa.float64() if type_of(name) is float else coded for name in header}
+    types = {name: pa.float64() if _type_of(name) is float else coded for name in header}
     options = pyarrow.csv.ParseOptions(newlines_in_values=True), pyarrow.csv.ConvertOptions(column_types=types)
     reader, frames = pyarrow.csv.open_csv(path, None, *options), []
     while batches := list(islice(reader, 100)):  # of a megabyte each
@@ -120,7 +129,7 @@ def _large_export(path: Path) -> pd.DataFrame | None:
 
 def _series(name: str, column: pa.ChunkedArray) -> pd.Series:
     """Numbers as floats, and all else as categories of text."""
-    if type_of(name) is float:
+    if _type_of(name) is float:
         return column.cast(pa.float64()).to_pandas()
     if pa.types.is_list(column.type):
         column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")
@@ -184,8 +193,8 @@ def _refuse_duplicates(cells: pd.DataFrame, own: list[str], table: Table, unused
         as_factor = f"If they differ in a factor ({shorten(differing)}), name it with --factor"
         remedy = as_factor if differing else "Remove one"
         raise InputError(
-            f'{table.path}, {place_of(table, row)} has the same item ("{cells.at[row, "item"]}"), model, task, date '
-            f"and factors as {place_of(table, first)}. {remedy}, or number the tries in a `repeat` column."
+            f'{table.path}, {_place_of(table, row)} has the same item ("{cells.at[row, "item"]}"), model, task, date '
+            f"and factors as {_place_of(table, first)}. {remedy}, or number the tries in a `repeat` column."
         )
 
 
@@ -195,3 +204,71 @@ def _note_look_alikes(labels: pd.Series, log: Log) -> None:
     for name in sorted(labels.cat.categories):
         if (first := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
             log.note(f"WARNING: {log.path.name} has the {labels.name}s {first!r} and {name!r}, which are kept apart.")
+
+
+def _type_of(part: str) -> type:
+    return float if part.startswith("logprob_") else _TYPES.get(part, str)
+
+
+def _place_of(table: Table, row: int) -> str:
+    """A large export has no `rows`, but no titles or empty lines either."""
+    return table.rows[row].place if table.rows else f"row {row + 1 + bool(table.delimiter)}"
+
+
+def _read_column(table: Table, column: pd.Series, part: str, order: Order | None, ours: bool) -> Any:
+    """The run's column `part`, each distinct text read once. Text is trimmed, except in an export (`ours`)."""
+    if column.dtype == float:
+        return column
+    coded = column.array
+    if column.dtype == object:
+        texts = [value if isinstance(value, str) and (ours or part == "output") else _text(value) for value in column]
+        coded = pd.Categorical.from_codes(*pd.factorize(np.array(texts, object)))
+    codes, values = coded.codes, []
+    for code, text in enumerate(coded.categories):
+        try:
+            if part == "date" and not code:
+                order = order or date_order(coded.categories)
+            values.append(_value(_GUARD.sub("", text) if ours and table.delimiter else text, part, order, table))
+        except ValueError as error:
+            place = _place_of(table, int(np.argmax(codes == code)))
+            raise InputError(f'{table.path}, {place}, column "{column.name}": {error}') from None
+    if _type_of(part) is float or (_type_of(part) is list and any(values)):
+        return pd.Series(values, dtype=float if _type_of(part) is float else object).to_numpy()[codes]
+    places, levels = pd.factorize(np.array(values, object))
+    return pd.Categorical.from_codes(places.astype(codes.dtype)[codes], levels.tolist())
+
+
+def _text(value: Any) -> str:
+    return " ".join(map(str, value)) if isinstance(value, list) else as_text(value)
+
+
+def _value(text: str, part: str, order: Order | None, table: Table) -> Any:
+    """None where the text holds no value."""
+    holds = _type_of(part)
+    if part in ("model", "task", "item") and not text.strip():
+        raise ValueError(f"it is empty. Every row needs its {part}.")
+    if holds is str and part != "date":
+        return (text if part in (*RESULTS, "question") else unicodedata.normalize("NFC", text)) or None
+    if text.strip().lower() in _MISSING:
+        return None
+    if part == "date":
+        return parse_date(text, order, "Pass --date-order dmy or mdy.").isoformat()
+    if holds is list:
+        return [int(count) for count in text.split()]
+    plain = text.lower().replace("−", "-").strip().removesuffix("%").strip()
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", plain) and table.delimiter != ";":
+        raise ValueError(f'the comma in "{text}" may mark decimals or thousands. Write the number without it.')
+    try:
+        number = _TRUTHS[plain] if plain in _TRUTHS else float(plain.replace(",", ".")) / (100 if "%" in text else 1)
+    except ValueError:
+        number = math.nan
+    if holds is int:
+        if not number.is_integer() or abs(number) >= 2**63:
+            raise ValueError(f'"{text}" is not a whole number. If the column is not the {part}, name it with --factor.')
+        return int(plain) if plain.isdecimal() else int(number)
+    # Probabilities that were summed in low precision may pass 1.
+    if (holds is bool or part in ("confidence", "letter_mass", "inclusion")) and not 0 <= number <= 1.001:
+        raise ValueError(f'"{text}" is not a number from 0 to 1, or true or false. Divide percentages by 100.')
+    if math.isnan(number) or (part == "score" and math.isinf(number)):
+        raise ValueError(f'"{text}" is not a plain number, or true or false. Leave the cell empty if it has no value.')
+    return holds(number)

@@ -17,12 +17,11 @@ from datedrift_core.keys import shuffled
 from datedrift_core.prompts.template import ENVIRONMENT
 from datedrift_core.study.schema import Model, Study, Task
 from datedrift_core.tasks import harness, own
-from datedrift_core.tasks.cross_references import refers_to_options
 from datedrift_core.tasks.item import Chat, Item, ItemSet
+from datedrift_core.tasks.item_rules import refers_to_options, time_dependence
 from datedrift_core.tasks.kinds import KINDS, Kind
 from datedrift_core.tasks.kinds.choice import TextChoice
 from datedrift_core.tasks.sources import is_benchmark, load_items
-from datedrift_core.tasks.time_dependent import time_dependence
 
 #: Gives the reason for each item, by id, that the model finds time-dependent.
 Judge = Callable[[Model, Sequence[Item]], Mapping[str, str]]

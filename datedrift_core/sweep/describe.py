@@ -24,9 +24,9 @@ from datedrift_core.study.factors import Factor
 from datedrift_core.study.items import TaskItems
 from datedrift_core.sweep.plan import ModelPlan, Plan, Setting
 from datedrift_core.sweep.screened_sweep import can_screen, unscreened_notes
-from datedrift_core.tasks.cross_references import refers_to_options
 from datedrift_core.tasks.harness import HarnessKind
 from datedrift_core.tasks.item import item_digest
+from datedrift_core.tasks.item_rules import refers_to_options
 from datedrift_core.tasks.user_code import fingerprint
 
 

@@ -22,8 +22,7 @@ from datedrift_core.study.section import repeated
 from datedrift_core.sweep.checkpoint import Checkpoint
 from datedrift_core.sweep.judge import judge_items
 from datedrift_core.tasks.harness import HarnessKind
-from datedrift_core.tasks.item import Item
-from datedrift_core.tasks.kinds.base import OPTION
+from datedrift_core.tasks.item import OPTION, Item
 from datedrift_core.tasks.user_code import user_code
 
 Places = NDArray[np.intp]  # in an arm's items

@@ -11,9 +11,9 @@ from datedrift_core.tables import Table, as_label, as_text, plain_name, read_tab
 from datedrift_core.tasks.item import Item, ItemSet
 from datedrift_core.tasks.kinds import get_kind
 from datedrift_core.tasks.kinds.number import is_words, steps_and_result
-from datedrift_core.tasks.reading.layout import EXPECTED, OR_OPTIONS, Layout, Settings, quoted, setting
-from datedrift_core.tasks.reading.options import split_question
-from datedrift_core.tasks.reading.translation import language_columns
+from datedrift_core.tasks.kinds.translation import language_columns
+from datedrift_core.tasks.layout import EXPECTED, OR_OPTIONS, Layout, Settings, quoted, setting
+from datedrift_core.tasks.options import split_question
 
 _MMLU_ON_HUB = ("question", "subject", "choices", "answer")
 

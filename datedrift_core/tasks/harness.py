@@ -12,8 +12,7 @@ import yaml
 
 from datedrift_core.errors import InputError
 from datedrift_core.keys import digest
-from datedrift_core.tasks.item import Chat, Item, ItemSet
-from datedrift_core.tasks.kinds.base import OPTION, Continuation, Grade, Kind
+from datedrift_core.tasks.item import OPTION, Chat, Continuation, Grade, Item, ItemSet, Kind
 from datedrift_core.tasks.user_code import as_score, fingerprint, user_code
 
 HARNESS = "lm_eval:"

@@ -11,11 +11,10 @@ from typing import Any
 from datedrift_core.errors import InputError, log
 from datedrift_core.tables import as_text
 from datedrift_core.tasks.from_table import open_table
-from datedrift_core.tasks.item import Item, ItemSet
+from datedrift_core.tasks.item import Continuation, Item, ItemSet
 from datedrift_core.tasks.kinds import Grade, Kind
-from datedrift_core.tasks.kinds.base import Continuation
-from datedrift_core.tasks.reading.layout import Settings
-from datedrift_core.tasks.reading.translation import language_of
+from datedrift_core.tasks.kinds.translation import language_of
+from datedrift_core.tasks.layout import Settings
 from datedrift_core.tasks.sources import is_benchmark, items_from_rows
 from datedrift_core.tasks.user_code import as_score, user_code
 

@@ -12,8 +12,8 @@ from datedrift_core.tasks.benchmarks import BENCHMARKS, canonical_name, gpqa, lo
 from datedrift_core.tasks.benchmarks.locate import Folder
 from datedrift_core.tasks.from_table import from_table, open_table, read_items, stem
 from datedrift_core.tasks.item import ItemSet
-from datedrift_core.tasks.reading.layout import Settings
-from datedrift_core.tasks.reading.translation import from_either_side, language_of, parse_pair, partners
+from datedrift_core.tasks.kinds.translation import from_either_side, language_of, parse_pair, partners
+from datedrift_core.tasks.layout import Settings
 
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 #: Where the publishers keep the dev split, seen from the test split.

@@ -2,10 +2,9 @@
 
 import pytest
 
-from datedrift_core.tasks.cross_references import refers_to_options
 from datedrift_core.tasks.item import Item
+from datedrift_core.tasks.item_rules import refers_to_options, time_dependence
 from datedrift_core.tasks.sources import load_items
-from datedrift_core.tasks.time_dependent import time_dependence
 
 
 def choice(question="Which?", option="y"):

@@ -10,7 +10,7 @@ from datedrift_core.tables import Row, Table
 from datedrift_core.tasks.benchmarks.locate import Benchmark, Folder, Split
 from datedrift_core.tasks.from_table import from_table, open_table
 from datedrift_core.tasks.item import Item, ItemSet
-from datedrift_core.tasks.reading.layout import Settings
+from datedrift_core.tasks.layout import Settings
 
 _OPTIONS = ["Correct Answer", "Incorrect Answer 1", "Incorrect Answer 2", "Incorrect Answer 3"]
 _SIZES = {"gpqa_diamond": 198, "gpqa_main": 448, "gpqa_extended": None}

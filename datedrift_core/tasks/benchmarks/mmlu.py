@@ -10,7 +10,7 @@ from datedrift_core.errors import InputError, suggest
 from datedrift_core.tasks.benchmarks.locate import Benchmark, Folder, Split
 from datedrift_core.tasks.from_table import read_items, stem
 from datedrift_core.tasks.item import Item, ItemSet
-from datedrift_core.tasks.reading.layout import Settings
+from datedrift_core.tasks.layout import Settings
 
 TEST = Split("cais/mmlu", "all/test-00000-of-00001.parquet", ("test/*_test.csv",))
 DEV = Split("cais/mmlu", "all/dev-00000-of-00001.parquet", ("dev/*_dev.csv",))

@@ -4,7 +4,7 @@ import pkgutil
 from importlib import import_module
 
 from datedrift_core.errors import InputError, suggest
-from datedrift_core.tasks.kinds.base import Grade, Kind
+from datedrift_core.tasks.item import Grade, Kind
 
 __all__ = ["KINDS", "Grade", "Kind", "get_kind"]
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase as LETTERS
 
-from datedrift_core.tasks.item import Item
-from datedrift_core.tasks.kinds.base import Continuation, Grade, Kind
+from datedrift_core.tasks.item import Continuation, Grade, Item, Kind
 from datedrift_core.tasks.kinds.replies import ANSWER_ABROAD, before_next_question, final_text, last_word_first
-from datedrift_core.tasks.reading.choice import choice_items
+from datedrift_core.tasks.options import choice_items
 
 _LATEX_FONT = re.compile(r"\\(?:text|math)[a-z]*\s*\{([^{}]*)\}")
 _MARKUP = re.compile(r"[*_`$]|\\[()\[\]]|</?(?:b|strong|em)>")

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from datedrift_core.errors import InputError
 from datedrift_core.tables import Row
 from datedrift_core.tasks import sandbox
-from datedrift_core.tasks.item import Item
-from datedrift_core.tasks.kinds.base import Grade, Kind
+from datedrift_core.tasks.item import Grade, Item, Kind
 from datedrift_core.tasks.kinds.replies import final_text
 from datedrift_core.tasks.kinds.snippets import find_code, parse
-from datedrift_core.tasks.reading.layout import Layout
+from datedrift_core.tasks.layout import Layout
 
 
 def code_items(layout: Layout) -> list[Item]:

@@ -5,12 +5,10 @@ from decimal import Decimal
 
 from datedrift_core.errors import InputError, log
 from datedrift_core.tables import plain_numbers
-from datedrift_core.tasks.item import Item
-from datedrift_core.tasks.kinds.base import Grade, Kind
-from datedrift_core.tasks.kinds.expressions import find_expression
-from datedrift_core.tasks.kinds.numerals import find_number, same_number, spell
+from datedrift_core.tasks.item import Grade, Item, Kind
+from datedrift_core.tasks.kinds.numerals import find_expression, find_number, same_number, spell
 from datedrift_core.tasks.kinds.replies import BOXED, before_next_question, final_text
-from datedrift_core.tasks.reading.layout import OR_OPTIONS, Layout, only
+from datedrift_core.tasks.layout import OR_OPTIONS, Layout, only
 
 _AMOUNT = re.compile(
     r"(?P<sign>[-−]?)\\?[$€£¥]?\s*+(?P<digits>[-−+]?[.,]?\d(?:[\d.,'’\s]{0,200}\d)?+(?:[eE][-+]?\d{1,3})?+)\.?"

@@ -4,10 +4,9 @@ import re
 import unicodedata
 
 from datedrift_core.tables import as_text
-from datedrift_core.tasks.item import Item
-from datedrift_core.tasks.kinds.base import Grade, Kind
+from datedrift_core.tasks.item import Grade, Item, Kind
 from datedrift_core.tasks.kinds.replies import ANSWER_ABROAD, BOXED, before_next_question, final_text, last_word_first
-from datedrift_core.tasks.reading.layout import Layout
+from datedrift_core.tasks.layout import Layout
 
 _STATED = re.compile(rf"\banswer[*_\"]*(?: ?[:：]| is\b:?)|{ANSWER_ABROAD}|{BOXED}", re.I)
 _SENTENCE_END = re.compile(r"(?<=[^\W\d_]{3}[.!])\s")

@@ -8,7 +8,7 @@ import datedrift_core as dd
 from datedrift_core.tasks import kinds
 
 SPELLING = """
-from datedrift_core.tasks.kinds.base import Grade, Kind
+from datedrift_core.tasks.item import Grade, Kind
 
 class Spelling(Kind):
     instruction = "Spell it."

@@ -1,4 +1,4 @@
-"""Find, by rules on their English wording, the items whose answer can change with the date."""
+"""Find, by their English wording, the items that depend on the date and those whose options must keep their order."""
 
 import re
 from functools import partial
@@ -43,6 +43,25 @@ _SCENARIO = _rule(
 _SCENE = re.compile(r"(?:(?<![A-Z])|(?<=\d [A-Z]{2}))[.!?][\"”]? [A-Z].*\?|[a-z\d][.!?] [A-Z].*[a-z\d][.!?] [A-Z]")
 _LONGEST_PLAIN_QUESTION = 400
 
+_OPTION = r"(?:options?|answers?|choices?|alternatives?|responses?|statements?)"
+_COLLECTIVE = _rule(
+    r"\b(?:all|none|both|neither|either|any|each|one|two|some)(?: (?:of|two|three|four)){0,2} "
+    rf"(?:the )?(?:above|below|preceding|foregoing|(?:other|previous|listed|given) {_OPTION})\b"
+    rf"|\b(?:all|none|both|neither|either|any|each|one)(?: of)? (?:these|those|them|the others?|the {_OPTION})"
+    rf"(?: {_OPTION})?(?: (?:is|are|given|listed)\b.*)?\W*$"
+    r"|^(?:all|none|both|neither|either)(?: of)? (?:these|those|the following)\b"
+    rf"|^(?:both|neither|all(?: three| four)?)(?: {_OPTION})?(?: (?:is|are) (?:correct|true|false|right|wrong))?\W*$"
+    rf"|\b(?:the above|above {_OPTION})\W*$"
+)
+_LETTER = r"\(?\b[a-e]\b[).]?"
+_LETTERS = _rule(
+    rf"^(?:(?:both|neither|either|only|{_OPTION}) ){{0,2}}{_LETTER}(?:(?:,? (?:and|or|nor|&|but not) |, ?| ){_LETTER})+"
+    r"(?: (?:only|above|are|is|but)\b.*)?\W*$"
+    rf"|\b(?:both|neither|either|all of) {_LETTER} (?:and|or|nor|to|&) {_LETTER}|\bin \([a-e]\)"
+    rf"|\b(?:options?|answers?|choices?) (?:{_LETTER}|\d)(?:\W*$|,| and | or | is )"
+)
+_NUMBERS = _rule(r"^(?:both|neither|either) \(?[1-4]\)? (?:and|or|nor|&) \(?[1-4]\b")
+
 
 def time_dependence(item: Item) -> str | None:
     """Why the item's answer may depend on the date, or None."""
@@ -73,3 +92,12 @@ def _is_story(text: str, item: Item) -> bool:
     return bool(
         len(text) > _LONGEST_PLAIN_QUESTION or gives_quantities or _SCENARIO.search(text) or _SCENE.search(text)
     )
+
+
+def refers_to_options(item: Item) -> bool:
+    """True for "none of the above", "all of these", "A and B", "both", "neither" and their like.
+
+    It errs towards True, which only costs an item its share in the effect of option order.
+    """
+    options = (" ".join(option.split()) for option in item.options)
+    return any(pattern.search(option) for option in options for pattern in (_COLLECTIVE, _LETTERS, _NUMBERS))

@@ -54,7 +54,7 @@ def from_table(table: Table, settings: Settings, *, id_prefix: str = "") -> Item
         log.info("%s: %s goes before each question.", table.path, quoted(layout.take("passage")))
     if kind in ("number", "text") and not settings.kind:
         _refuse_hidden_options(layout, kind, items)
-    if unused := layout.filled(layout.unused()):
+    if settings.warn_unused and (unused := layout.filled(layout.unused())):
         remedy = "If one is a passage that the questions need, name it with " + setting("passage")
         log.warning("%s: these columns are not used: %s. %s.", table.path, quoted(unused), remedy)
     return ItemSet(stem(table.path), kind, tuple(items))

@@ -51,6 +51,7 @@ class Settings:
     answer_base: int | None = None
     languages: str | None = None
     header: bool | None = None
+    warn_unused: bool = True  # not where a prompt or a scorer of the user's may read any column
 
     def __post_init__(self) -> None:
         if self.answer_base not in (None, 0, 1):

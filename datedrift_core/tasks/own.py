@@ -1,6 +1,5 @@
 """A task with the user's own items, prompt or scorer."""
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from datedrift_core.errors import InputError, log
+from datedrift_core.errors import InputError
 from datedrift_core.tables import as_text
 from datedrift_core.tasks.from_table import open_table
 from datedrift_core.tasks.item import Continuation, Item, ItemSet
@@ -65,19 +64,15 @@ def rows_of(source: str, settings: Mapping[str, Any]) -> list[Row]:
 def read_rows(
     name: str,
     rows: Sequence[Row],
-    read: Callable[[], ItemSet] | None,
+    read: Callable[..., ItemSet] | None,
     settings: Mapping[str, Any],
     prompt: Prompt | None,
     score: Score | None,
 ) -> ItemSet:
     """The items, each with its row. With a prompt they need no `question`, and with a scorer no `answer`."""
-
-    def matters(record: logging.LogRecord) -> bool:
-        return not (prompt or score) or "not used" not in str(record.msg)  # the functions may use any column
-
-    log.addFilter(matters)
+    settings = {**settings, "warn_unused": not (prompt or score)}
     try:
-        found = (read or partial(items_from_rows, name, rows, **settings))()
+        found = (read or partial(items_from_rows, name, rows))(**settings)
     except InputError:
         plain = all("question" in row and not row.keys() & {"options", "choices", "A"} for row in rows)
         if not (prompt or (score and plain)):
@@ -90,8 +85,6 @@ def read_rows(
             filled = [{**own, "answer": as_text(row.get("answer")) or "-"} for own, row in zip(kept, rows, strict=True)]
         found = items_from_rows(name, filled, **({"kind": "text"} if score else settings))
         found = replace(found, name=Path(name).stem)
-    finally:
-        log.removeFilter(matters)
     return replace(found, items=tuple(replace(item, row=row) for item, row in zip(found.items, rows, strict=True)))
 
 

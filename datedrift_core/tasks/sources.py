@@ -31,22 +31,13 @@ def is_benchmark(source: str) -> bool:
     return canonical_name(source) is not None
 
 
-def load_items(
-    source: str,
-    *,
-    data_dir: Path | None = None,
-    kind: str | None = None,
-    columns: Mapping[str, str | list[str]] | None = None,
-    answer_base: int | None = None,
-    languages: str | None = None,
-    header: bool | None = None,
-) -> ItemSet:
-    """Read a benchmark by name, from `data_dir` or else the Hugging Face Hub, or a file or folder by path."""
-    settings = Settings(kind, columns or {}, answer_base, languages, header)
+def load_items(source: str, *, data_dir: Path | None = None, **given: Any) -> ItemSet:
+    """Read a benchmark by name, from `data_dir` or else the Hub, or a file or folder. `given` are its `Settings`."""
+    settings = Settings(**{key: value for key, value in given.items() if value is not None})
     name = canonical_name(source)
     found = _by_name(name, data_dir, settings) if name else _by_path(Path(source).expanduser(), settings)
-    if kind not in (None, found.kind):
-        raise InputError(f"{source} is a {found.kind} task, not a {kind} task. Leave out `kind`.")
+    if settings.kind not in (None, found.kind):
+        raise InputError(f"{source} is a {found.kind} task, not a {settings.kind} task. Leave out `kind`.")
     return found
 
 
@@ -72,10 +63,8 @@ def _by_name(name: str, data_dir: Path | None, settings: Settings) -> ItemSet:
 
 
 def _by_path(path: Path, settings: Settings) -> ItemSet:
-    if path.is_dir():
-        return read_folder(path, settings)
     if path.exists():
-        return read_file(path, settings)
+        return read_folder(path, settings) if path.is_dir() else read_file(path, settings)
     names = ["wmt16_en_de" if name == "wmt" else name for name in BENCHMARKS]
     beside = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
     nearest = difflib.get_close_matches(path.name, names + beside, n=1)

@@ -9,6 +9,9 @@ import sys
 import sysconfig
 from pathlib import Path
 
+#: The real program behind a virtual environment's link or copy.
+INTERPRETER = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+PREFIX = Path(sys.base_prefix).resolve()
 SCRATCH = "/scratch"
 _SYSTEM_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache", "/nix/store")
 
@@ -37,29 +40,20 @@ def why_not() -> str | None:
     return None if find_bwrap() else "bubblewrap (bwrap) is not installed"
 
 
-def interpreter() -> Path:
-    """The real program behind a virtual environment's link or copy."""
-    return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
-
-
 def packages() -> list[str]:
     return sorted({os.path.realpath(sysconfig.get_path(name)) for name in ("purelib", "platlib")})
 
 
-def prefix() -> Path:
-    return Path(sys.base_prefix).resolve()
-
-
 def arguments(scratch_bytes: int, filter_descriptor: int) -> list[str]:
     """Only libraries are visible, not a whole prefix: that may be the home folder, or hold an environment's secrets."""
-    libraries = [prefix() / "lib", prefix() / sys.platlibdir]
-    visible = dict.fromkeys(map(str, (*_SYSTEM_LIBRARIES, *libraries, *packages(), interpreter())))
+    libraries = [PREFIX / "lib", PREFIX / sys.platlibdir]
+    visible = dict.fromkeys(map(str, (*_SYSTEM_LIBRARIES, *libraries, *packages(), INTERPRETER)))
     return [
         str(find_bwrap()),
         "--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session",
         *(word for path in visible for word in ("--ro-bind-try", path, path)),
         # A real /proc would let root at the kernel's settings. The loader and MKL need only this link of it.
-        "--symlink", str(interpreter()), "/proc/self/exe",
+        "--symlink", str(INTERPRETER), "/proc/self/exe",
         "--dev", "/dev", "--remount-ro", "/dev",
         "--size", str(scratch_bytes), "--tmpfs", SCRATCH, "--chdir", SCRATCH, "--remount-ro", "/",
         "--seccomp", str(filter_descriptor),

@@ -110,7 +110,7 @@ def _file_of(content: bytes) -> Iterator[IO[bytes]]:
 
 @contextlib.contextmanager
 def _started(job: str, unsafe: bool, limits: Limits) -> Iterator["subprocess.Popen[bytes]"]:
-    command = [str(bubblewrap.interpreter()), "-BSP", "-c", _RUNNER.read_text(encoding="utf-8")]
+    command = [str(bubblewrap.INTERPRETER), "-BSP", "-c", _RUNNER.read_text(encoding="utf-8")]
     with contextlib.ExitStack() as stack:
         if unsafe:
             scratch, descriptors = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), []
@@ -121,7 +121,7 @@ def _started(job: str, unsafe: bool, limits: Limits) -> Iterator["subprocess.Pop
         environment = {
             "HOME": scratch, "TMPDIR": scratch, "TZ": "UTC", "PYTHONHASHSEED": "0", "PYTHONUTF8": "1",
             "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1",
-            "PYTHONHOME": str(bubblewrap.prefix()), "LD_LIBRARY_PATH": str(bubblewrap.prefix() / "lib"),
+            "PYTHONHOME": str(bubblewrap.PREFIX), "LD_LIBRARY_PATH": str(bubblewrap.PREFIX / "lib"),
         }  # fmt: skip
         process = subprocess.Popen(
             command,

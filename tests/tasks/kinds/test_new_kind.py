@@ -1,6 +1,7 @@
 """A new kind of task is one file in `tasks/kinds/`, and no edit to any other."""
 
 import json
+import sys
 
 import pytest
 
@@ -30,6 +31,7 @@ def test_one_file_adds_a_kind_to_studies_and_commands(tmp_path, monkeypatch, cli
     (tmp_path / "spelling.py").write_text(SPELLING)
     monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
     monkeypatch.setitem(kinds.KINDS, "spelling", kinds.find_kinds()["spelling"])  # as the next start does
+    monkeypatch.delitem(sys.modules, "datedrift_core.cli.questions", raising=False)  # its flags list the kinds
 
     cells = dd.run_sweep(dd.load_study(study), tmp_path / "run").cells.sort_values("item")
     assert (list(cells["kind"]), list(cells["score"])) == (["spelling"] * 2, [1, 0])

@@ -73,7 +73,7 @@ def report(args: Namespace) -> int:
 
 @command(flag("folder", nargs="?", type=Path, default=Path("notebooks"), help="default: notebooks"))
 def notebooks(args: Namespace) -> None:
-    from datedrift_core.report.notebooks import copy_notebooks
+    from datedrift_core.report.jupyter import copy_notebooks
 
     for copy in copy_notebooks(args.folder):
         print(copy)

@@ -43,7 +43,7 @@ def run(args: Namespace) -> int:
         _print_estimate(study, folder)
         return 0
     from datedrift_core.report.execute import Job, execute
-    from datedrift_core.report.notebooks import choose_notebooks
+    from datedrift_core.report.jupyter import choose_notebooks
 
     notebooks = [*choose_notebooks(), *study.notebooks]
     with lock_run(folder):

@@ -7,16 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from datedrift_core.analysis import paper
-from datedrift_core.analysis import patterns as pattern_text
-from datedrift_core.analysis.leaderboard import charts, planning, ranks
-from datedrift_core.analysis.leaderboard import text as leads
-from datedrift_core.analysis.paired import Panel
-from datedrift_core.analysis.paper import comparison
-from datedrift_core.analysis.patterns.trends import daily_series, trend_test, with_holm
+from datedrift_core.analysis import paper, remedies
+from datedrift_core.analysis.leaderboard import headline as top_lead
+from datedrift_core.analysis.leaderboard import lead, planning, ranks
+from datedrift_core.analysis.paired import Panel, shared_panels
+from datedrift_core.analysis.patterns import daily_series, patterns_text, trend_test, with_holm
 from datedrift_core.analysis.provider import drift_headline
-from datedrift_core.analysis.remedies import text as remedies
-from datedrift_core.analysis.remedies.advice import fixes_for
 from datedrift_core.analysis.selection import dated_cells
 from datedrift_core.released.report import Answer
 
@@ -26,10 +22,9 @@ def _listed(sentence: Callable[..., str]) -> Callable[..., list[str]]:
     return wraps(sentence)(lambda *args, **kwargs: list(filter(None, [sentence(*args, **kwargs)])))
 
 
-headline, needs, ranges, advice = map(_listed, (leads.headline, leads.needs, leads.ranges, remedies.advice))
-paper_ranges, no_date, factors, patterns = map(
-    _listed, (paper.ranges_text, paper.no_date_text, paper.factors_text, pattern_text.patterns)
-)
+headline, needs, ranges = map(_listed, (top_lead, planning.needs, planning.ranges))
+paper_ranges, no_date, factors = map(_listed, (paper.ranges_text, paper.no_date_text, paper.factors_text))
+advice, patterns = map(_listed, (remedies.advice, patterns_text))
 
 
 class Leaderboard(ranks.Board):
@@ -45,13 +40,12 @@ class Leaderboard(ranks.Board):
         gaps = {(a, b): scores[a] - scores[b] for a, b in combinations(scores.mean().nlargest(len(days)).index, 2)}
         rows = [(*pair, sum(gap > 0), sum(gap == 0), sum(gap < 0), (gap < 0).mean()) for pair, gap in gaps.items()]
         swaps = pd.DataFrame(rows, columns=["model", "rival", "wins", "ties", "losses", "swap_share"])
-        vars(self).update(
-            metric=board.panel.metric, days=days[["date", "model", "items", "score", "rank"]], swaps=swaps
-        )
+        days = days[["date", "model", "items", "score", "rank"]]
+        vars(self).update(metric=board.panel.metric, days=days, swaps=swaps)
 
 
 def leaderboards(cells: pd.DataFrame) -> list[Leaderboard]:
-    return list(map(Leaderboard, ranks.leaderboards(cells)))
+    return list(map(Leaderboard, ranks.rank(shared_panels(cells))))
 
 
 def leaderboard(panel: Panel) -> Leaderboard:
@@ -59,15 +53,15 @@ def leaderboard(panel: Panel) -> Leaderboard:
 
 
 def by_day(boards: Sequence[ranks.Board]) -> list[str]:
-    return [leads.lead(board, board.pairs.iloc[0]) for board in boards if len(board.pairs)]
+    return [lead(board, board.pairs.iloc[0]) for board in boards if len(board.pairs)]
 
 
 def rankings(boards: Sequence[ranks.Board]) -> Answer:
-    return Answer("Which rankings hold?", leads.headline(boards).removesuffix("."))
+    return Answer("Which rankings hold?", top_lead(boards).removesuffix("."))
 
 
 def settle(cells: pd.DataFrame, gap: float, days: Sequence[int] = (1, 5, 30)) -> pd.DataFrame:
-    plans = planning.study_sizes(ranks.leaderboards(cells), gap, days)
+    plans = planning.study_sizes(ranks.rank(shared_panels(cells)), gap, days)
     return plans.assign(items=plans["items_needed"], days_on_these_items=plans["settings_needed"])
 
 
@@ -81,7 +75,7 @@ def remedy(choices: pd.DataFrame) -> Answer:
 
 
 def steps(choices: pd.DataFrame, options: pd.DataFrame, run: Any) -> list[str]:
-    return [*remedies.evidence(choices, options), *(fix.text for fix in fixes_for(run, choices).values())]
+    return [*remedies.evidence(choices, options), *(fix.text for fix in remedies.fixes_for(run, choices).values())]
 
 
 def drift_sentences(drift: pd.DataFrame, days: pd.DataFrame) -> list[str]:
@@ -89,11 +83,11 @@ def drift_sentences(drift: pd.DataFrame, days: pd.DataFrame) -> list[str]:
 
 
 def beside_cv(cells: pd.DataFrame, series: pd.DataFrame, order_per_item: bool = False) -> pd.DataFrame:
-    return comparison.beside_cv(cells.assign(order_per_item=True) if order_per_item else cells, series)
+    return paper.beside_cv(cells.assign(order_per_item=True) if order_per_item else cells, series)
 
 
 def by_items(forecast: pd.DataFrame) -> Any:
-    return charts.range_curves(forecast, comparison.published_for(forecast, "board"), paper.CREDIT)
+    return planning.range_curves(forecast, paper.published_for(forecast, "board"), paper.CREDIT)
 
 
 def overlap(cells: pd.DataFrame, differences: pd.DataFrame) -> list[str]:

@@ -1,8 +1,13 @@
-"""The release's names for publishing and for writing a notebook. Every import of an old name reads this table."""
+"""The release's names for publishing and for writing a notebook."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from IPython.display import display
+
+from datedrift_core.analysis.result import MARK, Finding
+from datedrift_core.report import jupyter, privacy
 
 
 class Answer(NamedTuple):
@@ -19,21 +24,15 @@ def publish(runs: Sequence[str | Path], notebooks: Sequence[Path] | None = None,
 
 
 def open_runs(runs: str | Path | Sequence[str | Path]) -> Any:
-    from datedrift_core.report import jupyter, privacy
-
     return privacy.without_gated_text(jupyter.load_run(runs))
 
 
 def say(text: str | Iterable[str] | None, headline: bool = False) -> None:
     if sentences := [sentence for sentence in ([text] if isinstance(text, str) else text or []) if sentence]:
-        _finding(text=" ".join(sentences)) if headline else print(*sentences, sep="\n")
+        Finding(" ".join(sentences)).display() if headline else print(*sentences, sep="\n")
 
 
 def show(result: Any, name: str, headline: bool = False) -> None:
-    from IPython.display import display
-
-    from datedrift_core.analysis.result import MARK
-
     if result is not None:
         display(result, metadata={MARK: {"name": name}})
 
@@ -44,23 +43,17 @@ def show_answers(pairs: Any) -> None:
 
 def show_methods(paragraph: Sequence[str], signatures: Any) -> None:
     if paragraph:
-        _finding(text=" ".join(paragraph), methods=" ".join(paragraph))
+        Finding(" ".join(paragraph), methods=" ".join(paragraph)).display()
         show(signatures, "signatures")
 
 
 def answer(short: Answer) -> None:
-    _finding(question=short.question, text=f"{short.verdict.rstrip('.')}. {short.detail}", warnings=short.cautions)
+    Finding(f"{short.verdict.rstrip('.')}. {short.detail}", short.question, warnings=short.cautions).display()
 
 
 def leave_out(reason: str) -> None:
-    _finding(text=reason, empty=True)
+    Finding(reason, empty=True).display()
 
 
 def hidden_date(audited: Any, run: Any) -> Answer:
     return Answer(audited.question, audited.text)
-
-
-def _finding(**content: Any) -> None:
-    from datedrift_core.analysis.result import Finding
-
-    Finding(**content).display()

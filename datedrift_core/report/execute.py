@@ -134,12 +134,11 @@ class _Kernel(AsyncKernelManager):
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
         # The user's start-up scripts are no part of a report.
         self._env = {**os.environ, **env, "PATH": path, "IPYTHONDIR": str(scratch)}
+        self._env["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
         # Standard output is kept for results.
-        await super().start_kernel(
-            **options | {"env": {**self._env, "PYDEVD_DISABLE_FILE_VALIDATION": "1"}, "stdout": 2}
-        )
+        await super().start_kernel(**options | {"env": self._env, "stdout": 2})
 
     def client(self, **options: Any) -> Any:
         """Papermill takes one for each notebook, and leaves it open when the kernel is not its own."""
@@ -193,11 +192,9 @@ class _Kernel(AsyncKernelManager):
 
 
 def _as_raised(error: Any, output: Path) -> BaseException:
-    # Every kind of InputError shows itself under that name.
-    if "".join(error.traceback).startswith("InputError: "):
+    is_input = "".join(error.traceback).startswith("InputError: ")  # every kind of it shows itself under that name
+    if is_input or issubclass(getattr(builtins, error.ename, Exception), OSError):
         return InputError(error.evalue)
     if error.ename == "KeyboardInterrupt":
         return KeyboardInterrupt(error.evalue)
-    if issubclass(getattr(builtins, error.ename, Exception), OSError):
-        return InputError(error.evalue)
     return NotebookError(f"{error.ename}: {error.evalue} (the traceback is in {output})")

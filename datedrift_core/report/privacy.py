@@ -1,4 +1,4 @@
-"""What a published report must not hold: the text of gated tasks, and the paths of the machine that made it."""
+"""What a published report holds: the questions of public benchmarks, but no gated text and no path of this machine."""
 
 import json
 import re
@@ -11,7 +11,13 @@ from typing import Any
 
 import pandas as pd
 
+from datedrift_core.errors import InputError, log
 from datedrift_core.store import Run
+from datedrift_core.store.manifest import MANIFEST, read_manifest, read_plan
+from datedrift_core.store.shards import shard_folders
+from datedrift_core.tasks.benchmarks import canonical_name
+from datedrift_core.tasks.item import item_digest
+from datedrift_core.tasks.sources import load_items
 
 #: A letter or a number is no quotation, but an imported prediction may be a whole response.
 _LONGEST_PREDICTION = 12
@@ -98,3 +104,42 @@ def _texts(value: object) -> Iterator[str]:
 def _in_python(text: str) -> str:
     """As Papermill writes a parameter."""
     return text.encode("unicode_escape").decode().replace('"', r"\"")
+
+
+def with_item_text(run: Run, data_dir: Path | None) -> Run:
+    """Fetch the questions that a run lacks: of named benchmarks only, never a gated one or a manifest's path.
+
+    An item gets a text only if that has the digest which the run stored. A note says where text is still missing.
+    """
+    if not (lacking := run.items["question"].isna() & ~run.items["gated"]).any():
+        return run
+    others = set(run.items["task"]) - set(run.items.loc[lacking, "task"])
+    tasks = [task for study in run.studies for task in study.get("tasks", ())]
+    named = {name: task.get("name") or name for task in tasks if (name := canonical_name(str(task.get("source"))))}
+    wanted = [name for name, task in named.items() if task not in others and task in {*run.items["task"], name}]
+    texts = {}
+    for name in wanted:
+        try:
+            found = load_items(name, data_dir=data_dir)
+        except InputError as error:
+            log.info(f"No questions of {name} are shown: {error}")
+            continue
+        texts |= {item_digest(item): item for item in found.items if not found.gated}
+    items = run.items.astype({"question": object, "options": object})
+    if texts:
+        stored = _digests(run).reindex(pd.MultiIndex.from_frame(items[["task", "item"]])).set_axis(items.index)
+        matched = stored[lacking & stored.isin(texts)].map(texts)
+        items.loc[matched.index, "question"] = matched.map(lambda item: item.question)
+        items.loc[matched.index, "options"] = matched.map(lambda item: list(item.options))
+    missing = items.loc[lacking & items["question"].isna(), "task"].value_counts(sort=False)
+    counts = ", ".join(f"{task} ({number:,})" for task, number in missing.items() if number)
+    remedy = " To show them, build the report with `--data-dir`, a folder that holds the benchmark's files."
+    notes = [f"Items whose text is not in the run are shown by their id: {counts}.{remedy if wanted else ''}"]
+    return replace(run, items=items.astype({"question": "str"}), notes=[*run.notes, *notes] if counts else run.notes)
+
+
+def _digests(run: Run) -> pd.Series:
+    """By task and item. Where two folders mean different items by one id, there is none."""
+    folders = [one for path in run.paths for one in (path, *shard_folders(path)) if (one / MANIFEST).exists()]
+    rows = pd.concat(read_plan(one, read_manifest(one)).items[["task", "item", "digest"]] for one in folders)
+    return rows.drop_duplicates().drop_duplicates(["task", "item"], keep=False).set_index(["task", "item"])["digest"]

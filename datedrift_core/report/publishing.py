@@ -13,18 +13,22 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from joblib import cpu_count
 
 from datedrift_core.bundle import bundled
 from datedrift_core.errors import InputError, log
 from datedrift_core.report.execute import Job, execute_all
-from datedrift_core.report.folder import replacing
-from datedrift_core.report.item_text import with_item_text
-from datedrift_core.report.jupyter import Location, load_run
-from datedrift_core.report.notebooks import choose_notebooks, share_parameters
+from datedrift_core.report.jupyter import (
+    Location,
+    choose_notebooks,
+    in_report,
+    load_run,
+    share_parameters,
+    write_snapshot,
+)
 from datedrift_core.report.page import Page, read_page, unique_name
-from datedrift_core.report.privacy import LocalPaths, without_gated_text
-from datedrift_core.report.site import About, write_downloads, write_site
-from datedrift_core.report.snapshot import in_report, write_snapshot
+from datedrift_core.report.privacy import LocalPaths, with_item_text, without_gated_text
+from datedrift_core.report.site import about_run, replacing, write_downloads, write_site
 from datedrift_core.store import Run
 from datedrift_core.store.manifest import SWEEP_NOTEBOOK
 
@@ -77,24 +81,18 @@ def publish(
     out = paths[0] / "report" if out is None else Path(out).expanduser()
     named = {Path(path).name for study in run.studies for path in study.get("notebooks") or ()}
     for name in sorted(named - {path.name for path in chosen}):
-        log.warning(
-            f"Left out {name}: a notebook that a run names is not run. If you trust it, give it as --notebooks."
-        )
+        remedy = "If you trust it, give it as --notebooks."
+        log.warning(f"Left out {name}: a notebook that a run names is not run. {remedy}")
     with replacing(out) as site, tempfile.TemporaryDirectory(prefix="datedrift-") as private:
         run = with_item_text(without_gated_text(run), None if data_dir is None else Path(data_dir))
         local, names = LocalPaths(run, [*paths, *chosen, out]), {"index", "downloads", "static"}
-        jobs = [
-            Job(
-                one,
-                Path(private, f"{unique_name(one.stem, names)}.ipynb"),
-                {"runs": [*map(str, paths)], **share},
-                one.parent != bundled("notebooks"),
-            )
-            for one, share in zip(chosen, shares, strict=True)
-        ]
-        about, notes, at_once, env = About.of(run, local), run.notes, _at_once(run), write_snapshot(run, Path(private))
+        jobs = []
+        for one, share in zip(chosen, shares, strict=True):
+            output = Path(private, f"{unique_name(one.stem, names)}.ipynb")
+            jobs.append(Job(one, output, {"runs": [*map(str, paths)], **share}, one.parent != bundled("notebooks")))
+        about, notes, at_once, env = about_run(run, local), run.notes, _at_once(run), write_snapshot(run, Path(private))
         if at_once > 1:
-            env["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS", str(_cores() // at_once))
+            env["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS", str(cpu_count() // at_once))
         del run  # the kernels need the memory
         built: dict[str, Page] = {job.output.stem: Page("") for job in jobs}  # in the notebooks' order
 
@@ -135,8 +133,4 @@ def _at_once(run: Run) -> int:
     free = psutil.virtual_memory().available
     with suppress(OSError, ValueError):  # a container's limit
         free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return 2 if _cores() > 1 and free > 2 * (_KERNEL_BYTES + _COPIES * run.cells.memory_usage().sum()) else 1
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return 2 if cpu_count() > 1 and free > 2 * (_KERNEL_BYTES + _COPIES * run.cells.memory_usage().sum()) else 1

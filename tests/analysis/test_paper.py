@@ -8,10 +8,10 @@ from rank_cases import as_run, translations
 from simulate import simulate_cells
 
 from datedrift_core import compare_paper, load_study
+from datedrift_core.analysis import paper
 from datedrift_core.analysis.charts import theme
 from datedrift_core.analysis.date_effect.ranges import date_spread
 from datedrift_core.analysis.headline import date_sds
-from datedrift_core.analysis.paper import comparison as paper
 from datedrift_core.analysis.paper import factors_text
 from datedrift_core.analysis.scores import daily_scores
 from datedrift_core.analysis.selection import dated_cells

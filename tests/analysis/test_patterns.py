@@ -4,8 +4,15 @@ from scipy import stats
 from simulate import simulate_cells
 from statsmodels.stats.multitest import multipletests
 
-from datedrift_core.analysis.patterns.date_nulls import correlation_test, fields, relabelled
-from datedrift_core.analysis.patterns.trends import direction_test, pattern_tests, period_test, trend_test
+from datedrift_core.analysis.patterns import (
+    correlation_test,
+    direction_test,
+    fields,
+    pattern_tests,
+    period_test,
+    relabelled,
+    trend_test,
+)
 from datedrift_core.released.ranks import trend
 
 YEAR = tuple(np.arange("2024-01-01", "2025-01-01", dtype="datetime64[D]").astype(str))

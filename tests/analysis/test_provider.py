@@ -9,7 +9,7 @@ import vl_convert
 from rank_cases import run_notebook
 
 from datedrift_core import load_run
-from datedrift_core.analysis.provider import drift as provider
+from datedrift_core.analysis import provider
 from datedrift_core.store import write_run
 
 

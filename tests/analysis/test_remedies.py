@@ -8,10 +8,8 @@ from simulate import simulate_cells
 
 import datedrift_core as dd
 from datedrift_core.analysis.headline import date_sds
-from datedrift_core.analysis.remedies.advice import recommend
-from datedrift_core.analysis.remedies.charts import trade_offs
+from datedrift_core.analysis.remedies import advice, recommend, stability, trade_offs
 from datedrift_core.analysis.remedies.options import compare_options, usefulness
-from datedrift_core.analysis.remedies.text import advice, stability
 
 
 def choose(cells, **settings):

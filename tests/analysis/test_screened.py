@@ -10,7 +10,7 @@ from datedrift_core.analysis import screening_text as findings
 from datedrift_core.analysis.date_effect.answers import letter_bias
 from datedrift_core.analysis.date_effect.calibration import daily_ece
 from datedrift_core.analysis.date_effect.flips import item_flips
-from datedrift_core.analysis.leaderboard.ranks import leaderboards
+from datedrift_core.analysis.leaderboard import Leaderboard
 from datedrift_core.analysis.phrases import number
 from datedrift_core.analysis.scores import daily_scores
 from datedrift_core.analysis.screening import missed_bound, screening_summary
@@ -76,7 +76,7 @@ def test_a_sweep_that_stopped_half_way_is_not_read_as_a_benchmark_of_flipping_it
     assert len(stopped) > len(pilot) + 100
     pd.testing.assert_frame_equal(dated_cells(stopped), dated_cells(pilot))
     pd.testing.assert_frame_equal(factor_table(stopped), factor_table(pilot))
-    pd.testing.assert_frame_equal(leaderboards(stopped)[0].models, leaderboards(pilot)[0].models)
+    pd.testing.assert_frame_equal(Leaderboard(stopped).table, Leaderboard(pilot).table)
 
 
 def test_probabilities_that_a_provider_left_out_are_not_dropped_silently(full):

@@ -1,7 +1,7 @@
 import pytest
 
 from datedrift_core.errors import InputError
-from datedrift_core.report.folder import replacing
+from datedrift_core.report.site import replacing
 
 
 def write_report(out, *pages, error=None):

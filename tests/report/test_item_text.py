@@ -4,7 +4,7 @@ import pytest
 from quizzes import write_quiz
 
 from datedrift_core import run_sweep
-from datedrift_core.report.item_text import with_item_text
+from datedrift_core.report.privacy import with_item_text
 
 ROWS = "How many hands has a person?,one,two,three,four,B\nHow many noses has a person?,one,two,three,four,A\n"
 

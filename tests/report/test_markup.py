@@ -8,8 +8,7 @@ import pytest
 from report_runs import MARKUP
 from simulate import simulate_cells
 
-from datedrift_core.report.latex import PREAMBLE, methods_latex, table_latex
-from datedrift_core.report.markup import table_html
+from datedrift_core.report.markup import PREAMBLE, methods_latex, table_html, table_latex
 
 
 def cells_of(frame):

@@ -21,7 +21,7 @@ from simulate import simulate_cells
 
 from datedrift_core import InputError, load_run, report
 from datedrift_core.bundle import bundled
-from datedrift_core.report.notebooks import choose_notebooks, share_parameters
+from datedrift_core.report.jupyter import choose_notebooks, share_parameters
 from datedrift_core.report.publishing import publish
 from datedrift_core.store import write_run
 

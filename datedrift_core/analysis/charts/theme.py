@@ -1,5 +1,7 @@
 """The look that all charts share: sizes, type, and one colour for each model. They display without a network."""
 
+import copy
+import json
 import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -36,6 +38,7 @@ _CONFIG: Any = {
 #: JupyterLab draws this type with its own copy of Vega; Altair's default loads scripts from the web.
 VEGA_LITE = "application/vnd.vegalite.v5+json"
 
+_PARTS = ("layer", "vconcat", "hconcat", "concat")
 _models: list[str] = []
 
 
@@ -90,9 +93,25 @@ def mimebundle(spec: dict[str, Any]) -> dict[str, Any]:
     return {"text/plain": "Chart", VEGA_LITE: spec}
 
 
+def without_widgets(spec: dict[str, Any]) -> dict[str, Any]:
+    """For SVG and PDF: all of the data, without the views, selections and filters that name a `widget_`."""
+    spec = copy.deepcopy(spec)
+    for view in _views(spec):
+        for key in view.keys() & {*_PARTS, "params", "transform"}:
+            view[key] = [part for part in view[key] if not _is_widget(key, part)]
+    # A description of every mark, for screen readers, would triple the file's size.
+    return spec | {"config": {**spec.get("config", {}), "aria": False}}
+
+
+def _is_widget(key: str, part: dict[str, Any]) -> bool:
+    if key == "transform":
+        return "widget_" in json.dumps(part.get("filter"))
+    return part.get("name", "").startswith("widget_") and (key != "params" or "select" in part)
+
+
 def _views(view: dict[str, Any]) -> Iterator[dict[str, Any]]:
     yield view
-    for key in ("layer", "vconcat", "hconcat", "concat"):
+    for key in _PARTS:
         for part in view.get(key, ()):
             yield from _views(part)
     if "spec" in view:

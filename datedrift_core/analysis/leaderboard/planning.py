@@ -1,15 +1,21 @@
 """Plan a study from a finished one: the items and settings that settle a lead, and the range to expect."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import altair as alt
 import numpy as np
 import pandas as pd
 from scipy import integrate, special, stats
 
+from datedrift_core.analysis.charts import theme
+from datedrift_core.analysis.charts.panels import in_panels
 from datedrift_core.analysis.headline import FEW_CHANGES, date_cells, with_settings
 from datedrift_core.analysis.leaderboard.ranks import Board
 from datedrift_core.analysis.mixed_models.layout import Floats
-from datedrift_core.analysis.patterns.trends import FEWEST_DAYS
+from datedrift_core.analysis.patterns import FEWEST_DAYS
+from datedrift_core.analysis.phrases import Names, count, listing, number, short_names
+from datedrift_core.analysis.result import Result
 from datedrift_core.analysis.scores import CORPUS, metric_name, points_scale, response_values, score_responses
 from datedrift_core.analysis.selection import SERIES, numbered, split
 from datedrift_core.analysis.spread import spread
@@ -18,6 +24,31 @@ from datedrift_core.errors import InputError
 _POWER = stats.norm.ppf(0.8)
 #: Standard errors between zero and a gap that a two-sided 5% test finds four times in five.
 _DETECTABLE = stats.norm.ppf(0.975) + _POWER
+
+
+class StudySizes(Result):
+    """`items_needed` is missing where the run cannot tell whether any number is enough; see `items_at_least` then."""
+
+    question = "How many items and days settle a gap?"
+    table, chart, text = pd.DataFrame(), None, ""
+
+    def __init__(self, plans: pd.DataFrame) -> None:
+        self.table, self.text = plans, needs(plans)
+
+
+class Ranges(Result):
+    """The `range` in points for each number of `items` and `days`; it is `extrapolated` beyond what was measured.
+
+    With more items, it lies between `if_churn`, where all movement averages out, and `if_shift`, where all of it stays.
+    A single figure, and one for more days, need 6 measured days and 30 items that change score.
+    """
+
+    question = "What range should I expect from another study?"
+    table, chart, text = pd.DataFrame(), None, ""
+
+    def __init__(self, expected: pd.DataFrame, marks: pd.DataFrame | None = None, note: str = "") -> None:
+        self.chart, self.text = range_curves(expected, marks, note), ranges(expected)
+        self.table = expected[["board", "model", "items", "days", "range", "if_churn", "if_shift", "extrapolated"]]
 
 
 def study_size(board: Board, pair: pd.Series, gap: float, days: Sequence[int] = ()) -> pd.DataFrame:
@@ -124,3 +155,96 @@ def _check_positive(**settings: Sequence[float]) -> None:
     for name, values in settings.items():
         if not all(value > 0 for value in values):
             raise InputError(f"{name} must be above 0, and is {', '.join(map(str, values))}.")
+
+
+def needs(plans: pd.DataFrame) -> str:
+    """For the top two models of the first leaderboard on which they differ."""
+    if (known := plans.dropna(subset="items_at_least")).empty:
+        return f"Sizing a study needs two models that share {FEWEST_DAYS} days and differ on some item."
+    top, names = known.iloc[0], Names([*plans["model"], *plans["rival"]])
+    own = known[(known["board"] == top["board"]) & (known["model"] == top["model"])].iloc[[0, -1]].drop_duplicates()
+    ways = "; ".join(f"with {count(size['days'], 'day')}, {items_needed(size)}" for _, size in own.iterrows())
+    return (
+        f"On {top['board']}, to find a true {top['gap']:g}-point gap between {names.model(top['model'])} and "
+        f"{names.model(top['rival'])} four times in five takes, {ways}{settings_needed(top)}."
+    )
+
+
+def items_needed(size: pd.Series) -> str:
+    """For a row of `study_size`. The variances behind it are good to one or two digits."""
+    if np.isinf(size["items_needed"]):
+        return "more settings, since the shift between them is too large for any number of items"
+    if np.isnan(size["items_needed"]):
+        return f"at least {_rough(size['items_at_least'], 'item')} like these, and perhaps more settings"
+    return f"about {_rough(size['items_needed'], 'item')} like these"
+
+
+def settings_needed(size: pd.Series) -> str:
+    if np.isnan(size["settings_needed"]):
+        return ""
+    return f"; on these very items, {_rough(size['settings_needed'], 'random setting')} would do"
+
+
+def _rough(size: float, noun: str) -> str:
+    return count(float(f"{size:.2g}"), noun)
+
+
+def ranges(expected: pd.DataFrame) -> str:
+    """The longest series that moves, and its range in the smallest and the largest study that was asked about."""
+    own_size = (expected["items"] == expected["measured_items"]) & (expected["days"] >= expected["measured_days"])
+    if (moved := expected[own_size & (expected["range"] > 0)].drop_duplicates(["board", "model"])).empty:
+        return "No score changes between two days of this run, so it cannot forecast a range."
+    top = next(moved.sort_values(["measured_days", "range"], ascending=False, kind="stable").itertuples())
+    own = expected[(expected["board"] == top.board) & (expected["model"] == top.model)].drop(top.Index)
+    text = f"At the setting that moves most, {Names(expected['model']).one(top)} has a range of {_range(top)}."
+    if len(own := own[own["days"] == own["days"].max()]):
+        text += f" Expect {listing(map(_range, own.iloc[[0, -1]].drop_duplicates().itertuples()))}."
+    if top.measured_days < FEWEST_DAYS:
+        return f"{text} A forecast for a larger study needs {FEWEST_DAYS} measured days."
+    few = f" The score changes on only {count(top.changing, 'item')}, too few for a forecast of a larger study."
+    return text + few * bool(top.changing < FEW_CHANGES)
+
+
+def _range(row: Any) -> str:
+    size = number(row.range) if pd.notna(row.range) else f"between {number(row.if_churn)} and {number(row.if_shift)}"
+    basis = " (extrapolated)" * row.extrapolated
+    return f"{size} points on {count(row.items, 'item')} and {count(row.days, 'day')}{basis}"
+
+
+def range_curves(expected: pd.DataFrame, marks: pd.DataFrame | None = None, note: str = "") -> alt.FacetChart | None:
+    """Against items at the most days, and against days at the measured items. `marks` are drawn as level lines."""
+    each = expected.groupby(["board", "model"])
+    expected = expected[each["range"].transform("max") > 0].replace({"model": short_names(expected["model"])})
+    by_items = expected[expected["days"] == each["days"].transform("max")[expected.index]]
+    by_days = expected[expected["items"] == expected["measured_items"]] if marks is None else expected[:0]
+    parts = [
+        rows.assign(size=rows[name], panel=rows["board"] + rows[held].map(f"\nBy {name}, with {{:,}} {held}".format))
+        for rows, name, held in ((by_items, "items", "days"), (by_days, "days", "items"))
+        if len(rows)
+    ]
+    if not parts:
+        return None
+    rows = pd.concat(parts).sort_values("panel", kind="stable", ignore_index=True)
+    # The band opens at the measured size, and is drawn only where no line goes on from there.
+    at_size = rows["items"].eq(rows["measured_items"])
+    rows = rows.assign(**{name: rows[name].mask(at_size, rows["range"]) for name in ("if_churn", "if_shift")})
+    rows["open"] = rows["range"].isna().groupby([rows["panel"], rows["model"]]).transform("any")
+    chart = alt.Chart(width=theme.PANEL_WIDTH, height=theme.PANEL_HEIGHT)
+    ticks = [step * 10**power for power in range(7) for step in (1, 3)]
+    x = alt.X("size:Q", title=None).scale(type="log", nice=False).axis(values=ticks, labelOverlap=True)
+    base = chart.transform_filter("isValid(datum.model)").encode(x, theme.model_color(rows["model"]))
+    curve = base.transform_filter("isValid(datum.range)").encode(
+        alt.Y("range:Q", title="Range (points)").axis(grid=False), tooltip=["model:N", "items:Q", "days:Q", "range:Q"]
+    )
+    band = base.transform_filter("datum.open && isValid(datum.if_shift)").mark_area(opacity=0.18)
+    layers = band.encode(y="if_churn:Q", y2="if_shift:Q") + curve.mark_line(strokeDash=[3, 3])
+    layers += curve.transform_filter("!datum.extrapolated").mark_line(point=True)
+    if marks is not None:
+        rows = pd.concat([rows, rows[["panel", "board", "days"]].drop_duplicates().merge(marks)])
+        layers += chart.transform_filter("!isValid(datum.model)").mark_rule(color=theme.GREY).encode(y="range:Q")
+    detail = (
+        "Best minus worst day. Dots come from what was measured. Dashed lines are extrapolations; so are bands, which "
+        f"span the cases that the run cannot tell apart. {note}"
+    )
+    title = theme.title("The range that this run predicts for a study of another size", detail)
+    return in_panels(layers, rows, title, x="independent", y="independent")

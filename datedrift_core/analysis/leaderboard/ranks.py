@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from datedrift_core.analysis.jackknife import Estimate, estimate
-from datedrift_core.analysis.paired import Panel, shared_panels
+from datedrift_core.analysis.paired import Panel
 from datedrift_core.analysis.phrases import count, factor_name, listing
 from datedrift_core.analysis.selection import FEWEST_CLUSTERS, numbered
 
@@ -33,10 +33,6 @@ def rank(panels: Sequence[Panel], first: str | None = None) -> list[Board]:
     return [_board(panel, sum(comb(len(each.models), 2) for each in panels), first) for panel in panels]
 
 
-def leaderboards(cells: pd.DataFrame) -> list[Board]:
-    return rank(shared_panels(cells))
-
-
 def table(boards: Sequence[Board], part: str) -> pd.DataFrame:
     """One frame of all leaderboards, with each one's name in `board`."""
     frames = {board.name: getattr(board, part) for board in boards if len(getattr(board, part))}
@@ -56,10 +52,8 @@ def leads(panel: Panel, fit: Estimate, places: Sequence[tuple[int, int]], tests:
         "_as_run": fit.margins(contrasts, sources=("item", "date", "seed")),
     }
     for suffix, margin in margins.items():
-        pairs |= {
-            f"low{suffix}": np.maximum(lead - margin, -widest),
-            f"high{suffix}": np.minimum(lead + margin, widest),
-        }
+        pairs[f"low{suffix}"] = np.maximum(lead - margin, -widest)
+        pairs[f"high{suffix}"] = np.minimum(lead + margin, widest)
     error, freedom = fit.errors(contrasts)
     pairs |= {"clear": abs(lead) > margins["_joint"], "p": 2 * stats.t.sf(abs(lead) / error.clip(1e-12), freedom)}
     pairs |= {name: (gaps == sign).sum(axis=1) for name, sign in (("wins", 1), ("ties", 0), ("losses", -1))}

@@ -76,9 +76,8 @@ def usefulness(cells: pd.DataFrame) -> pd.DataFrame:
         fit = estimate(line_up(arm := date_series(arm))[0])
         score, margin = fit.scores[0], fit.margins(np.eye(1))[0]
         chance = 100 * (1 / arm["n_options"].astype(float)).mean()
-        rows.append(
-            (model, option, score, *np.clip([score - margin, score + margin], 0, 100), chance, _tool_share(arm))
-        )
+        low, high = np.clip([score - margin, score + margin], 0, 100)
+        rows.append((model, option, score, low, high, chance, _tool_share(arm)))
         pinnable = kind == "reference" and option not in (NO_DATE, PROVIDER)
         if pinnable and arm["date"].nunique() > 1 and arm["answer"].notna().all():
             rows.append((model, PINNED, _stale_score(arm), np.nan, np.nan, chance, np.nan))

@@ -79,8 +79,8 @@ def test_wins_are_counted_over_the_settings_that_the_lead_covers():
     assert (pair["lead"], pair["wins"], pair["losses"]) == pytest.approx(
         (100 * gaps.mean(), sum(gaps > 0), sum(gaps < 0))
     )
-    grid = "72 settings (8 dates × 3 wordings × 3 orders)"
-    assert f"ahead in {sum(gaps > 0)} of {grid}, with {sum(gaps == 0)} ties and {sum(gaps < 0)} losses" in board.text
+    assert [sum(gaps > 0), sum(gaps == 0), sum(gaps < 0)] == [71, 1, 0]
+    assert "ahead in 71 of 72 settings (8 dates × 3 wordings × 3 orders), with 1 tie and 0 losses" in board.text
 
 
 def test_a_lead_stays_within_what_a_score_can_be():

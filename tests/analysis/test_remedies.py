@@ -51,7 +51,7 @@ def test_the_date_is_removed_only_where_a_loss_is_ruled_out():
 
 
 def test_the_example_pins_the_one_template_that_has_a_date():
-    found = dd.remedies(dd.load_run("outputs/example/smollm3", "outputs/example/starter"))
+    found = dd.remedies(dd.load_run("outputs/example/smollm3", "outputs/example/year"))
     dated = "HuggingFaceTB/SmolLM3-3B"
     actions = found.advice.set_index("model")["action"].to_dict()
     assert actions == {dated: "pin", "HuggingFaceTB/SmolLM2-135M-Instruct": "none"}

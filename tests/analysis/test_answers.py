@@ -6,7 +6,7 @@ from datedrift_core.analysis.date_effect.answers import answer_outcomes, bias_wa
 
 
 def test_a_model_that_always_says_a_is_flagged_and_a_sound_one_is_not():
-    cells = simulate_cells(models=["sound", "stuck"], items=100, days=40)
+    cells = simulate_cells(models=["sound", "stuck"], items=100, days=4)
     cells.loc[cells["model"] == "stuck", "prediction"] = "A"
     cells["score"] = (cells["prediction"] == cells["answer"]) * 1.0
     habits = letter_bias(cells)
@@ -14,6 +14,16 @@ def test_a_model_that_always_says_a_is_flagged_and_a_sound_one_is_not():
     [warning] = bias_warnings(habits)
     assert "the same letter for stuck on quiz." in warning
     assert "sound" not in warning
+
+
+def test_a_task_scored_by_its_options_text_has_no_letter_bias():
+    cells = simulate_cells(models=["a"], tasks=["cloze", "quiz"], days=2).assign(prediction="A", score=0.0)
+    table = letter_bias(cells.assign(kind=np.where(cells["task"] == "cloze", "text_choice", "choice")))
+    assert list(table["top_letter"].notna()) == [False, True]
+    lettered, by_text = bias_warnings(table)
+    assert ("letter bias" in lettered, "cloze" in lettered) == (True, False)
+    assert by_text.startswith("Accuracy is not clearly above chance for a on cloze.")
+    assert "letter" not in by_text
 
 
 def test_repeating_the_items_on_more_days_is_no_evidence_against_chance():

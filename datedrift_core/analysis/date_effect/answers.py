@@ -20,7 +20,8 @@ def letter_bias(series: pd.DataFrame) -> pd.DataFrame:
         guess = 1 / cells.drop_duplicates("item")["n_options"].to_numpy(float)
         error = np.sqrt((guess * (1 - guess)).sum()) / len(guess)
         accuracy, picks = cells["score"].mean(), cells["prediction"].value_counts() / len(cells)
-        letter, share = next(iter(picks.items()), (None, np.nan))
+        by_text = cells["kind"].iloc[0] == "text_choice"  # the model is shown no letters
+        letter, share = (None, np.nan) if by_text or picks.empty else (picks.index[0], picks.iloc[0])
         shares = 100 * np.array([share, on_whole_days(cells, "letter_mass").mean()])
         at_chance = accuracy - guess.mean() < ndtri(0.95) * error
         one_letter = cells["kind"].iloc[0] == "choice" and share > max(0.5, (cells["answer"] == letter).mean() + 0.2)
@@ -33,9 +34,13 @@ def letter_bias(series: pd.DataFrame) -> pd.DataFrame:
 def bias_warnings(table: pd.DataFrame) -> list[str]:
     """From `letter_bias`. Low letter mass is among the run's own notes."""
     signs = {"at_chance": "Accuracy is not clearly above chance", "one_letter": "Most answers are the same letter"}
-    names = Names(table["model"])
-    found = [f"{sign} for {names.several(table[table[flag]])}." for flag, sign in signs.items() if table[flag].any()]
-    return [" ".join([*found, "A date effect there may be mostly letter bias."])] if found else []
+    names, warnings = Names(table["model"]), []
+    for lettered, cause in ((True, "letter bias"), (False, "guesses that change")):
+        rows = table[table["top_letter"].notna() == lettered]
+        found = [f"{sign} for {names.several(rows[rows[flag]])}." for flag, sign in signs.items() if rows[flag].any()]
+        if found:
+            warnings.append(" ".join([*found, f"A date effect there may be mostly {cause}."]))
+    return warnings
 
 
 def answer_outcomes(series: pd.DataFrame) -> pd.DataFrame:

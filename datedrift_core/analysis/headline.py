@@ -10,9 +10,9 @@ from datedrift_core.analysis import selection
 from datedrift_core.analysis.margins import forecast, signed_margins
 from datedrift_core.analysis.mixed_models.intervals import TAIL, limits
 from datedrift_core.analysis.mixed_models.layout import Floats
-from datedrift_core.analysis.phrases import count, factor_name, listing
+from datedrift_core.analysis.phrases import count, factor_name
 from datedrift_core.analysis.scores import is_share, metric_name, points_scale, score_responses
-from datedrift_core.analysis.selection import SERIES, at_reference, nuisance_factors, numbered, rows_where, varied
+from datedrift_core.analysis.selection import SERIES, at_reference, nuisance_factors, numbered, rows_where
 from datedrift_core.analysis.spread import root, setting_columns, spread
 
 #: How a figure was reached: from every day of the year, from the margins, or from the scores at the levels measured.
@@ -132,12 +132,6 @@ def describe_settings(cells: pd.DataFrame, factor: str) -> str:
     nouns = {"date": "date", "wording": "wording", "order": "order", "shot_set": "example set", "seed": "seed"}
     parts = [count(size, nouns.get(name, f"{factor_name(name)} level")) for name, size in sizes.items() if size > 1]
     return " × ".join(parts) or "one setting"
-
-
-def held_levels(cells: pd.DataFrame, chosen: pd.DataFrame) -> str:
-    """`shots 0 and wording none`: the factors that vary in `cells` and have one level in those `chosen`."""
-    held = [name for name in varied(cells) if name not in (*varied(chosen), "placebo", "date_via", "device")]
-    return listing((f"{factor_name(name)} {str(chosen[name].iloc[0]) or 'none'}" for name in held), most=len(held))
 
 
 def span(dates: pd.Series) -> int:

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import special
 
-from datedrift_core.analysis.mixed_models.layout import Codes, Floats
+from datedrift_core.analysis.mixed_models.layout import Codes, Floats, Mask
 from datedrift_core.analysis.paired import Panel
 from datedrift_core.analysis.selection import clusters, level_ranks
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -70,11 +67,10 @@ def estimate(panel: Panel) -> Estimate:
 
 def _design(codes: dict[str, Codes], size: int) -> tuple[Mask, dict[str, tuple[Mask, Mask]]]:
     """The units of the crossed part; and for each factor varied alone, its units and those at its reference level."""
-    crossed, arms = np.ones(size, dtype=bool), {}
+    crossed, frame = np.ones(size, dtype=bool), pd.DataFrame(codes)
     if len(codes) < 2:
         return crossed, {}
-    frame = pd.DataFrame(codes)
-    settings = frame.drop_duplicates()
+    settings, arms = frame.drop_duplicates(), {}
     for name in codes:
         reference, others = settings[name].mode().min(), settings.drop(columns=name)
         if len(beside := others[settings[name] != reference].drop_duplicates()) == 1:

@@ -4,10 +4,9 @@ from string import ascii_uppercase
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import chdtri, log_expit, stdtr
 
-from datedrift_core.analysis.mixed_models.layout import Floats
+from datedrift_core.analysis.mixed_models.layout import Codes, Floats
 
 _DRAWS, _DAYS = 200, 128
 #: In standard deviations: an item further than this from a tie is taken not to flip.
@@ -28,7 +27,7 @@ def signed_margins(cells: pd.DataFrame) -> Floats | None:
     return margins if np.isfinite(margins).all() and decides.all() else None
 
 
-def letters(cells: pd.DataFrame) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def letters(cells: pd.DataFrame) -> tuple[Codes, Codes]:
     """The places of the right option and of the best wrong one. Older runs know the latter only where it was chosen."""
     right, chosen = _places(cells["answer"]), _places(cells["prediction"])
     found = _right_and_wrong(cells)
@@ -68,5 +67,5 @@ def _right_and_wrong(cells: pd.DataFrame) -> tuple[Floats, Floats] | None:
     return of_right, values
 
 
-def _places(column: pd.Series) -> NDArray[np.intp]:
+def _places(column: pd.Series) -> Codes:
     return np.asarray(pd.Index(list(ascii_uppercase)).get_indexer(pd.Index(column)), np.intp)

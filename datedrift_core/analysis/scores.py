@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from datedrift_core.analysis.mixed_models.layout import Floats
+from datedrift_core.analysis.screening import on_whole_days
 from datedrift_core.analysis.selection import SERIES, numbered, rows_where, split
 
 #: The responses that are corpus scores, with their metrics' names.
 CORPUS = {"bleu": "BLEU", "chrf": "chrF"}
+_ECE_BINS = 10
 
 
 def score_responses(cells: pd.DataFrame) -> list[str]:
@@ -28,10 +30,8 @@ def metric_name(cells: pd.DataFrame, response: str = "score") -> str:
 
 def is_share(cells: pd.DataFrame) -> bool:
     """Whether one task's scores run from 0 to 1. On a judge's scale, one model's may all happen to be 1."""
-    rated = cells.attrs.get("rated_tasks")
-    return bool(
-        cells["score"].between(0, 1).all() and not (rated and "task" in cells and cells["task"].isin(rated).any())
-    )
+    rated = "task" in cells and cells["task"][:1].isin(cells.attrs.get("rated_tasks", ())).any()
+    return not rated and bool(cells["score"].between(0, 1).all())
 
 
 def points_scale(cells: pd.DataFrame, response: str = "score") -> float:
@@ -63,6 +63,22 @@ def daily_scores(series: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
     """From `dated_cells`: model, task, `by`, date, metric, score, items. A translation has a row for BLEU and chrF."""
     scores = each_metric(unit_scores(series, [*SERIES, *by, "date"]))
     return scores.sort_values([*SERIES, *by, "metric", "date"], ignore_index=True).astype({"date": "str"})
+
+
+def daily_ece(series: pd.DataFrame) -> pd.DataFrame:
+    """The expected calibration error (Guo et al., 2017) in points, in the shape of `daily_scores`.
+
+    Bins are of equal width and include their upper edge. A screened series has it on its whole days only.
+    """
+    keys, confidence = [*SERIES, "date"], on_whole_days(series, "confidence")
+    if confidence.hasnans:  # a day that lacks some would be scored on other items than the rest
+        confidence = confidence.where(confidence.notna().groupby(numbered(series, keys)).transform("all"))
+    bins = np.ceil((confidence * _ECE_BINS).round(9)).clip(1, _ECE_BINS)
+    cells = series[keys].assign(bin=bins, gap=series["score"] - confidence)
+    gaps = cells.groupby([*keys, "bin"], observed=True)["gap"].agg(gap="sum", items="size")
+    days = gaps.abs().groupby(level=keys, observed=True).sum().reset_index()
+    days = days.assign(metric="ECE", score=100 * days["gap"] / days["items"]).astype({"date": "str"})
+    return days[[*keys, "metric", "score", "items"]]
 
 
 def each_metric(scores: pd.DataFrame) -> pd.DataFrame:

@@ -6,9 +6,9 @@ differs from the inferred one is measured on every day. What the audit did not f
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.stats import nbinom
 
+from datedrift_core.analysis.mixed_models.layout import Codes, Floats, Mask, numbered
 from datedrift_core.columns import factors_of
 
 _SERIES = ["model", "task"]
@@ -20,10 +20,10 @@ def without_open_days(cells: pd.DataFrame) -> pd.DataFrame:
     screened = _screened(cells)
     if not screened.any():
         return cells
-    arm, day = _arms_and_days(cells)
+    day = _arms(cells, "date")
     closed, sizes = _any(~screened | ~cells["measured"].to_numpy(bool), day), pd.Series(np.bincount(day)[day])
     # A day on which the net took in every item has no inferred cell either, but it is as large as the others.
-    is_open = ~closed & (sizes < sizes.where(closed).groupby(arm).transform("median")).to_numpy()
+    is_open = ~closed & (sizes < sizes.where(closed).groupby(_arms(cells)).transform("median")).to_numpy()
     return cells[~is_open] if is_open.any() else cells
 
 
@@ -37,7 +37,7 @@ def on_whole_days(cells: pd.DataFrame, column: str) -> pd.Series:
     absent, screened = values.isna().to_numpy(), _screened(cells)
     if absent.all() or not (absent.any() or screened.any()):
         return values
-    block, day = _numbered(cells, [*_SERIES, "reasoning"]), _arms_and_days(cells)[1]
+    block, day = numbered(cells, [*_SERIES, "reasoning"]), _arms(cells, "date")
     inferred = ~cells["measured"].to_numpy(bool)
     picked = _any(inferred, block) & (_any(inferred, day) | ~_any(~screened, day))
     return values.mask(picked | _any(absent & ~inferred, block))
@@ -51,16 +51,14 @@ def screening_summary(cells: pd.DataFrame) -> pd.DataFrame:
     cells are wrong, which would move the mean score of any one series by at most `score_error` points. Of those, at
     most `missed_near_tie` are among the cells where the margins make a flip plausible.
     """
-    columns = ["cells", "computed", "whole_days", "flips", "audited", "surprises", "missed_at_most", "score_error"]
-    columns.append("missed_near_tie")
-    rows = []
+    rows, keys = [], [*_SERIES, *factors_of(cells), "item", "date"]
     if not cells["measured"].all():
-        wanted = [*_SERIES, *factors_of(cells), "item", "date", "prediction", "confidence", "measured", "inclusion"]
-        cells = without_open_days(cells[wanted])
-        cells = cells[_any(~cells["measured"].to_numpy(bool), _arms_and_days(cells)[0])]
-        cells = cells.drop_duplicates([*_SERIES, *factors_of(cells), "item", "date"])  # measured on two devices
+        cells = without_open_days(cells[[*keys, "prediction", "confidence", "measured", "inclusion"]])
+        cells = cells[_any(~cells["measured"].to_numpy(bool), _arms(cells))]
+        cells = cells.drop_duplicates(keys)  # measured on two devices
         rows = [(*key, *_summary(block)) for key, block in cells.groupby(_SERIES, observed=True)]
-    return pd.DataFrame(rows, columns=[*_SERIES, *columns])
+    counts = ["cells", "computed", "whole_days", "flips", "audited", "surprises"]
+    return pd.DataFrame(rows, columns=[*_SERIES, *counts, "missed_at_most", "score_error", "missed_near_tie"])
 
 
 def missed_bound(surprises: int, inclusion: float, alpha: float = _ALPHA) -> int:
@@ -73,7 +71,7 @@ def missed_bound(surprises: int, inclusion: float, alpha: float = _ALPHA) -> int
     return int(nbinom.isf(alpha / ((surprises + 1) * (surprises + 2)), surprises + 1, inclusion))
 
 
-def missed_bounds(inclusion: NDArray[np.float64], measured: NDArray[np.bool_], flips: NDArray[np.bool_]) -> pd.Series:
+def missed_bounds(inclusion: Floats, measured: Mask, flips: Mask) -> pd.Series:
     """The bound for each rate of audit, lowest rate first. Together they hold with 95% confidence."""
     # An import may mark cells as inferred and not say how they were audited.
     inferred = pd.Series(np.nan_to_num(inclusion[~measured])).value_counts().sort_index()
@@ -85,8 +83,7 @@ def missed_bounds(inclusion: NDArray[np.float64], measured: NDArray[np.bool_], f
 
 def _summary(cells: pd.DataFrame) -> tuple[float, ...]:
     measured, inclusion = cells["measured"].to_numpy(bool), cells["inclusion"].to_numpy(float)
-    arm = _arms_and_days(cells)[0]
-    series = _numbered(cells, ["item"], arm)
+    arm, series = _arms(cells), _arms(cells, "item")
     answer, answers = pd.factorize(cells["prediction"], use_na_sentinel=False)
     counts = np.bincount(series * len(answers) + answer, minlength=(series.max() + 1) * len(answers))
     flips = answer != counts.reshape(-1, len(answers)).argmax(axis=1)[series]
@@ -99,28 +96,17 @@ def _summary(cells: pd.DataFrame) -> tuple[float, ...]:
     return len(cells), 100 * measured.mean(), whole_days, *found, missed, 100 * missed / np.bincount(arm).min(), near
 
 
-def _screened(cells: pd.DataFrame) -> NDArray[np.bool_]:
+def _screened(cells: pd.DataFrame) -> Mask:
     if "inclusion" not in cells:
         return np.zeros(len(cells), bool)
     return np.asarray(cells["inclusion"].notna().to_numpy() | ~cells["measured"].to_numpy(bool))
 
 
-def _arms_and_days(cells: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """For each cell, the number of its series, which is what is screened as one, and that of its day in the series."""
-    arm = _numbered(cells, [*_SERIES, *factors_of(cells)])
-    return arm, _numbered(cells, ["date"], arm)
+def _arms(cells: pd.DataFrame, *within: str) -> Codes:
+    """For each cell, the number of its series, which is what is screened as one; or of its day or item in that."""
+    return numbered(cells, [*_SERIES, *factors_of(cells), *within])
 
 
-def _numbered(cells: pd.DataFrame, by: list[str], within: NDArray[np.int64] | None = None) -> NDArray[np.int64]:
-    """As `groupby(by).ngroup()`, but a column with one level costs next to nothing."""
-    groups = np.zeros(len(cells), np.int64) if within is None else within
-    for name in by:
-        if name in cells and (cells[name] != cells[name].iloc[0]).any():
-            codes, levels = pd.factorize(cells[name], use_na_sentinel=False)
-            groups = pd.factorize(groups * len(levels) + codes)[0]
-    return groups
-
-
-def _any(flags: NDArray[np.bool_], groups: NDArray[np.int64]) -> NDArray[np.bool_]:
+def _any(flags: Mask, groups: Codes) -> Mask:
     """For each cell, whether any cell of its group has the flag."""
     return np.asarray(np.bincount(groups, flags) > 0)[groups]

@@ -8,8 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from datedrift_core.analysis.mixed_models.layout import Mask, is_constant
+from datedrift_core.analysis.mixed_models.layout import numbered as numbered
 from datedrift_core.analysis.screening import without_open_days
 from datedrift_core.columns import CALENDAR_TASK, SAMPLED_FACTORS, factors_of, own_factors
 
@@ -103,14 +104,15 @@ def same_items(cells: pd.DataFrame, settings: Sequence[str] = ()) -> pd.DataFram
     return cells[np.isin(day, fullest_first[: last + 1]) & common[last][unit]]
 
 
-def shared_by(cells: pd.DataFrame, factor: str) -> pd.DataFrame:
-    """The cells of the items and days that every level of a factor has, in each model and task that has several."""
+def paired_arms(cells: pd.DataFrame, factor: str) -> pd.DataFrame:
+    """`dated_cells` on the items and days that every level of a factor has, in each model and task that has several."""
+    cells = dated_cells(cells, [factor])
     levels = cells.groupby(SERIES, observed=True)[factor].transform("nunique")
     present = cells.groupby([*SERIES, "date", "item"], observed=True, dropna=False)[factor].transform("nunique")
     return cells[(levels > 1) & (present == levels)]
 
 
-def crossed_rows(table: pd.DataFrame) -> NDArray[np.bool_]:
+def crossed_rows(table: pd.DataFrame) -> Mask:
     """Where a long series at one setting is joined to a small block of several: the block's rows. Otherwise all.
 
     `table` has one row for each item, date and setting. Pooled with the block, the series would make its one setting
@@ -135,24 +137,17 @@ def clusters(cells: pd.DataFrame) -> pd.Series:
     return pd.Series(groups if len(set(groups)) >= FEWEST_CLUSTERS else own, np.asarray(items["item"]))
 
 
-def numbered(cells: pd.DataFrame, keys: Sequence[str]) -> NDArray[np.intp]:
-    """Each cell's group, from 0, in the order of the levels. With no keys there is one group."""
-    if not keys:
-        return np.zeros(len(cells), np.intp)
-    return np.asarray(cells.groupby(list(keys), observed=True, dropna=False).ngroup(), np.intp)
-
-
 def split(cells: pd.DataFrame, keys: Sequence[str]) -> Iterable[tuple[Any, pd.DataFrame]]:
     """The groups of `groupby(keys)`, without the copy of millions of rows where there is only one."""
-    if len(cells) and all((cells[key] == cells[key].iloc[0]).all() for key in keys):
+    if len(cells) and all(is_constant(cells[key]) for key in keys):
         return [(name, cells) for name, _ in cells[list(keys)][:1].groupby(list(keys), observed=True)]
     return cast(Iterable[tuple[Any, pd.DataFrame]], cells.groupby(list(keys), observed=True))
 
 
-def among(rows: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
-    """For each row, whether `others` has its model and task."""
-    wanted = list(others[SERIES].itertuples(index=False, name=None))
-    return np.asarray(pd.MultiIndex.from_frame(rows[SERIES]).isin(wanted))
+def among(rows: pd.DataFrame, others: pd.DataFrame, keys: list[str] = SERIES) -> Mask:
+    """For each row, whether `others` has its keys. To filter cells, use this: a merge would drop their `attrs`."""
+    wanted = list(others[keys].itertuples(index=False, name=None))
+    return np.asarray(pd.MultiIndex.from_frame(rows[keys]).isin(wanted))
 
 
 def rows_where(cells: pd.DataFrame, keep: Any) -> pd.DataFrame:

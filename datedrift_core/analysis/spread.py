@@ -5,7 +5,6 @@ differences is the shift. In a complete design these equal the sums of the uncli
 holds the factor. They stay unbiased where cells are missing by design or by an unfinished run.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,15 +17,6 @@ from datedrift_core.analysis.mixed_models.intervals import TAIL, Z, beyond_chi_s
 from datedrift_core.analysis.mixed_models.layout import Codes, Floats
 from datedrift_core.analysis.scores import response_values
 from datedrift_core.analysis.selection import clusters, numbered, varied
-
-
-class Grid(NamedTuple):
-    """At one setting of the other factors, the items that have two or more levels."""
-
-    items: Codes
-    values: Floats  # items × levels, less each item's own lowest value; 0 where absent
-    present: Floats
-    lowest: Floats
 
 
 class Ratio(NamedTuple):
@@ -97,28 +87,24 @@ def setting_columns(cells: pd.DataFrame, factor: str) -> list[str]:
     return [name for name in ("date", *varied(cells)) if name not in (factor, "device") and name in cells]
 
 
-def grids(cells: pd.DataFrame, factor: str, response: str) -> tuple[pd.Index, pd.Index, Iterator[Grid]]:
-    """The items, the factor's levels, and a grid for each setting. `cells` are of one model and task."""
+def grids(cells: pd.DataFrame, factor: str, response: str) -> tuple[pd.Index, pd.Index, list[tuple[Codes, Floats]]]:
+    """The items and the factor's levels, of one model and task; and a grid for each setting of the other factors.
+
+    A grid is the numbers of the items that have two or more levels there, and their values as items × levels.
+    """
     others = setting_columns(cells, factor)
     values = response_values(cells, response, [factor, *others])
     usable = np.isfinite(values) & cells[factor].notna().to_numpy()
     cells, values = cells.loc[usable, ["item", factor, *others]], values[usable]
     (item, items), (level, levels) = pd.factorize(cells["item"]), pd.factorize(cells[factor], sort=True)
-    setting = numbered(cells, others)
-
-    def each() -> Iterator[Grid]:
-        order = np.argsort(setting, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(setting[order])) + 1):
-            place, found = pd.factorize(item[rows])
-            table = np.full((len(found), len(levels)), np.nan)
-            table[place, level[rows]] = values[rows]
-            paired = np.isfinite(table).sum(axis=1) > 1
-            if paired.any():
-                table = table[paired]
-                lowest = np.nanmin(table, axis=1)
-                yield Grid(found[paired], np.nan_to_num(table - lowest[:, None]), np.isfinite(table) * 1.0, lowest)
-
-    return pd.Index(np.asarray(items)), pd.Index(np.asarray(levels)), each()
+    settings = []
+    for rows in cells.groupby(numbered(cells, others)).indices.values():
+        place, found = pd.factorize(item[rows])
+        table = np.full((len(found), len(levels)), np.nan)
+        table[place, level[rows]] = values[rows]
+        if (paired := np.isfinite(table).sum(axis=1) > 1).any():
+            settings.append((found[paired], table[paired]))
+    return pd.Index(np.asarray(items)), pd.Index(np.asarray(levels)), settings
 
 
 def spread(cells: pd.DataFrame, factor: str = "date", response: str = "score") -> Spread | None:
@@ -129,21 +115,22 @@ def spread(cells: pd.DataFrame, factor: str = "date", response: str = "score") -
     by_item, by_level = np.zeros((len(items), 4)), np.zeros((len(levels), 4))
     differences, counts = np.zeros((2, len(levels), len(levels)))
     total, measured = 0.0, np.zeros(len(levels))
-    for grid in settings:
-        y, m = grid.values, grid.present
+    for item, table in settings:
+        # Less its own lowest value, a steady item is exactly zero.
+        y, m = np.nan_to_num(table - np.nanmin(table, axis=1, keepdims=True)), np.isfinite(table) * 1.0
         sums, number = y.T @ m, m.T @ m
         sums -= sums.T.copy()
         np.fill_diagonal(number, 0)
         size, row_sums, row_squares = m.sum(axis=1), y.sum(axis=1), (y**2).sum(axis=1)
         squares = m * (size[:, None] * y**2 - 2 * y * row_sums[:, None] + row_squares[:, None])
         own, pairs = squares.sum(axis=1), size * (size - 1)
-        by_item[grid.items] += np.column_stack(
+        by_item[item] += np.column_stack(
             [4 * ((y @ sums) * m).sum(axis=1) - own, own, 2 * ((m @ number) * m).sum(axis=1) - pairs, pairs]
         )
         by_level += np.column_stack([(sums**2).sum(1), squares.sum(0), (number**2).sum(1), number.sum(1)])
         differences += sums
         counts += number
-        total, measured = total + row_sums.sum() + float(grid.lowest @ size), measured + m.sum(axis=0)
+        total, measured = total + np.nansum(table), measured + m.sum(axis=0)
     sums, has_item, has_level = by_level.sum(axis=0), by_item[:, 3] > 0, measured > 0
     if not sums[3] or (sums[2] == sums[3] and len(items) > 1):
         return None

@@ -1,21 +1,23 @@
 """The released statistics, charts and sentences of notebooks 03 and 04, as callers of `date_effect` and `variance`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from pandas import DataFrame
+from scipy.special import chdtri
 
-from datedrift_core.analysis import selection
 from datedrift_core.analysis.date_effect import methods, ranges
-from datedrift_core.analysis.mixed_models.intervals import limits
+from datedrift_core.analysis.mixed_models.intervals import TAIL
 from datedrift_core.analysis.phrases import Names, count, listing
 from datedrift_core.analysis.spread import root
 from datedrift_core.analysis.variance import charts, controls, factors, result, shift
 from datedrift_core.analysis.variance import components as fitted
 from datedrift_core.analysis.variance.blocks import KEYS
 from datedrift_core.columns import factors_of
+from datedrift_core.released.report import Answer
 
 _PAPER_CV = {"date": 0.78, "wording": 0.78, "order": 0.75, "batch_size": 0.61, "dtype": 0.52, "device": 0.48}
 
@@ -23,17 +25,9 @@ _PAPER_CV = {"date": 0.78, "wording": 0.78, "order": 0.75, "batch_size": 0.61, "
 def date_spread(daily: DataFrame, by: Sequence[str] = ()) -> DataFrame:
     """With the χ² interval for all days of the span, where some were not measured."""
     rows = ranges.date_spread(daily, by)
-    bounds = [
-        limits(row.sd**2, row.sd**2, (row.days - 1) / (1 - row.days / row.span), 0)
-        if row.sd > 0 and row.days < row.span
-        else (np.nan, np.nan)
-        for row in rows.itertuples()
-    ]
-    return rows.join(DataFrame(bounds, columns=["sd_low", "sd_high"], dtype=float) ** 0.5)
-
-
-def paired_arms(cells: DataFrame, factor: str) -> DataFrame:
-    return selection.shared_by(selection.dated_cells(cells, [factor]), factor)
+    df = ((rows["days"] - 1) / (1 - rows["days"] / rows["span"])).where(rows.eval("sd > 0 and days < span"))
+    low, high = (rows["sd"] * (df / chdtri(df.astype(float), tail)) ** 0.5 for tail in (TAIL, 1 - TAIL))
+    return rows.assign(sd_low=low, sd_high=high)
 
 
 def held_levels(cells: DataFrame, series: DataFrame) -> dict[str, list[object]]:
@@ -72,20 +66,13 @@ def run_components(cells: DataFrame, order_per_item: bool = False) -> DataFrame:
 
 def date_check(effects: DataFrame, components: DataFrame) -> DataFrame:
     """The date's `sd`, beside the sum of the components that hold it and the measured days' own."""
-    keys, rows = [*KEYS, "response"], effects[(effects["factor"] == "date") & effects["sd"].notna()]
-    fits = dict(
-        iter(components[components["fit"].str.startswith("item × date") & (components["lost"] == "")].groupby(keys))
-    )
-    summed = []
-    for row in rows.to_dict("records"):
-        fit = fits.get(tuple(row[name] for name in keys))
-        parts = (
-            (np.nan,) * 2
-            if fit is None
-            else fitted.score_variance(fit[fit["fit"] == fit["fit"].iloc[0]], "date", row["items"])
-        )
-        summed.append((1 if row["response"] == "log_odds" else 100) * root(parts[0] + parts[1] / row["items"]))
-    return rows.assign(from_components=summed)[[*keys, "sd", "from_components", "observed"]]
+    keys, fits = [*KEYS, "response"], components[components["fit"].str.startswith("item × date")].query("lost == ''")
+    rows = effects.query("factor == 'date'").dropna(subset="sd").set_index(keys).assign(from_components=np.nan)
+    for key, fit in fits.groupby(keys):
+        if items := rows["items"].get(key):
+            common, churn, *_ = fitted.score_variance(fit[fit["fit"] == fit["fit"].iloc[0]], "date", items)
+            rows.loc[key, "from_components"] = (1 if "log_odds" in key else 100) * root(common + churn / items)
+    return rows[["sd", "from_components", "observed"]].reset_index()
 
 
 def cross_check(cells: DataFrame, formula: str) -> SimpleNamespace | None:
@@ -109,10 +96,31 @@ def deviations(spread: DataFrame) -> Any:
     return charts.effects_chart(rows.assign(factor="date", response="score"))
 
 
+def _each(table: DataFrame, template: str) -> list[str]:
+    """A sentence for each row."""
+    names = Names(table["model"])
+    return [f"For {names.one(row)}, {template.format(**row._asdict())}." for row in table.itertuples()]
+
+
+def _says(template: str) -> Callable[[DataFrame], list[str]]:
+    return partial(_each, template=template)
+
+
+no_date = _says("{metric} is {no_date:.2f} with no date, and {worst:.2f} to {best:.2f} with one")
+reasoning = _says("the standard deviation is {cot_sd:.2f} points with chain of thought, {direct_sd:.2f} without")
+outcomes = _says("of {answers:,} generated answers, {cut_off:,} were cut off and {unparsed:,} not parsed")
+shots_effect = _says("the mean score differs by {change:+.1f} points from that with {against} shots")
+expected_changes = _says("with sampling noise taken out, the date moves the expected score by {sd:.2f} points")
+screening = _says("screening computed {computed:.1f}% of the cells, and likely missed at most {missed_at_most:,} flips")
+
+
+def probabilities(table: DataFrame, what: str) -> list[str]:
+    return _each(table.assign(what=what), "{what} rests on the {whole_days:,} days that were measured in full")
+
+
 def headline(spread: DataFrame) -> list[str]:
-    return _each(
-        methods.compared(spread), "{metric} runs from {worst:.2f} to {best:.2f} over {days:,} days and {items:,} items"
-    )
+    template = "{metric} runs from {worst:.2f} to {best:.2f} over {days:,} days and {items:,} items"
+    return _each(methods.compared(spread), template)
 
 
 calibration = headline
@@ -124,10 +132,6 @@ def deviation(spread: DataFrame, screened: DataFrame | None = None) -> list[str]
 
 def setting(levels: dict[str, list[object]], spread: DataFrame, progress: DataFrame) -> list[str]:
     return [f"{name} is held at {listing(used)}." for name, used in levels.items() if used]
-
-
-def no_date(table: DataFrame) -> list[str]:
-    return _each(table, "{metric} is {no_date:.2f} with no date, and {worst:.2f} to {best:.2f} with one")
 
 
 def subjects(spread: DataFrame) -> str:
@@ -148,14 +152,6 @@ def habits(table: DataFrame) -> str:
     return " ".join(_each(table, "accuracy is {accuracy:.1f}%, and chance {chance:.1f}%"))
 
 
-def reasoning(table: DataFrame) -> list[str]:
-    return _each(table, "the standard deviation is {cot_sd:.2f} points with chain of thought, {direct_sd:.2f} without")
-
-
-def outcomes(table: DataFrame) -> list[str]:
-    return _each(table, "of {answers:,} generated answers, {cut_off:,} were cut off and {unparsed:,} not parsed")
-
-
 def excluded(table: DataFrame) -> str:
     dated = table["time_dependent"].sum() if "time_dependent" in table else len(table)
     return f"Left out because the right answer may depend on the date: {count(dated, 'item')}."
@@ -163,14 +159,6 @@ def excluded(table: DataFrame) -> str:
 
 def ratios(table: DataFrame, control: str) -> list[str]:
     return [result.control_finding(result.corrected(table)[0], control)]
-
-
-def shots_effect(table: DataFrame) -> list[str]:
-    return _each(table, "the mean score differs by {change:+.1f} points from that with {against} shots")
-
-
-def expected_changes(table: DataFrame) -> list[str]:
-    return _each(table, "with sampling noise taken out, the date moves the expected score by {sd:.2f} points")
 
 
 def each_block(effects: DataFrame) -> list[str]:
@@ -193,29 +181,18 @@ def binomial(checks: DataFrame) -> list[str]:
 def check_sentences(check: SimpleNamespace | None) -> list[str]:
     if check is None:
         return ["This run has nothing that this formula can fit."]
-    return [
-        f"MixedLM {'converged' if check.converged else 'did not converge'}.",
-        *dict.fromkeys(check.refused.values()),
-    ]
+    state = "converged" if check.converged else "did not converge"
+    return [f"MixedLM {state}.", *dict.fromkeys(check.refused.values())]
 
 
-def date_answer(spread: DataFrame, signatures: DataFrame, screened: DataFrame, cautions: Sequence[str] = ()) -> Any:
-    widest = headline(methods.compared(spread).sort_values("range")[-1:])
-    return _answer("How far does it move the scores?", "".join(widest) or "Not measured", cautions)
+def date_answer(spread: DataFrame, signatures: DataFrame, screened: DataFrame, cautions: Sequence[str] = ()) -> Answer:
+    widest = "".join(headline(methods.compared(spread).sort_values("range")[-1:])) or "Not measured"
+    return Answer("How far does it move the scores?", widest.removesuffix("."), cautions=cautions)
 
 
-def largest_factor(effects: DataFrame) -> Any:
-    return _answer("Which factor matters most?", result.finding(effects))
-
-
-def _answer(question: str, text: str, cautions: Sequence[str] = ()) -> SimpleNamespace:
-    return SimpleNamespace(question=question, verdict=text.removesuffix("."), detail="", cautions=cautions)
+def largest_factor(effects: DataFrame) -> Answer:
+    return Answer("Which factor matters most?", result.finding(effects).removesuffix("."))
 
 
 def _ordered(cells: DataFrame, order_per_item: bool) -> DataFrame:
     return cells.assign(order_per_item=True) if order_per_item else cells
-
-
-def _each(rows: DataFrame, template: str) -> list[str]:
-    names = Names(rows["model"])
-    return [f"For {names.one(row)}, {template.format(**row._asdict())}." for row in rows.itertuples()]

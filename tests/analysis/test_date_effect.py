@@ -150,7 +150,8 @@ def test_a_score_carries_the_signature_of_the_study_that_made_it(run_of):
 
 
 def test_the_text_stays_short_for_many_models(run_of):
-    effect = date_effect(run_of(simulate(models=[f"lab/model-{n}" for n in range(6)], tasks=["x", "y"], items=8)))
+    models = [f"lab/model-{n}" for n in range(6)]
+    effect = date_effect(run_of(simulate(models=models, tasks=["x", "y"], items=8, days=2)))
     assert len(effect.table) == 12
     assert len(effect.text) < 220
 

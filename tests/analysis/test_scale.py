@@ -17,6 +17,12 @@ def test_a_model_that_always_gets_a_judges_lowest_mark_is_not_read_as_always_rig
     assert (table.loc["poor", "metric"], table.loc["poor", "mean"]) == ("mean score", 1)
 
 
+def test_a_control_that_always_gets_a_judges_lowest_mark_keeps_its_score(tmp_path):
+    cells = simulate_cells(models=["m"], items=6, days=2, date_via=["auto", "none"]).assign(kind="other")
+    cells["score"] = (2 + cells["score"]).mask(cells["date_via"] == "none", 1)
+    assert dd.date_effect(dd.load_run(write_run(tmp_path, cells, name="judged"))).ranges["no_date"].item() == 1
+
+
 def test_two_days_give_no_limit_beyond_what_an_accuracy_can_vary(tmp_path):
     cells = simulate_cells(models=["m"], items=4, days=2)
     cells["score"] = (cells["date"] == cells["date"].iloc[0]) * (cells["item"] == cells["item"].iloc[0]) * 1.0

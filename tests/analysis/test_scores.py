@@ -5,10 +5,9 @@ import sacrebleu
 from report_runs import WORDS, generated
 from simulate import simulate_cells
 
-from datedrift_core.analysis.date_effect.calibration import daily_ece
 from datedrift_core.analysis.date_effect.ranges import no_date_scores
-from datedrift_core.analysis.scores import daily_scores, unit_scores
-from datedrift_core.analysis.selection import dated_cells, shared_by
+from datedrift_core.analysis.scores import daily_ece, daily_scores, unit_scores
+from datedrift_core.analysis.selection import dated_cells, paired_arms
 
 
 def test_a_daily_score_uses_the_reference_level_and_no_control():
@@ -42,7 +41,7 @@ def test_holes_do_not_pass_for_a_date_effect():
 def test_arms_are_compared_on_the_same_days_and_items():
     cells = simulate_cells(models=["a"], days=4, reasoning=["direct", "cot"])
     late = (cells["reasoning"] == "cot") & ((cells["date"] == "2024-12-31") | (cells["item"] == "q0"))
-    daily = daily_scores(shared_by(dated_cells(cells[~late], ["reasoning"]), "reasoning"), ["reasoning"])
+    daily = daily_scores(paired_arms(cells[~late], "reasoning"), ["reasoning"])
     assert daily.groupby("reasoning").size().to_dict() == {"direct": 3, "cot": 3}
     assert set(daily["items"]) == {59}
 

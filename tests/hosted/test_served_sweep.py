@@ -13,7 +13,7 @@ from mock_server import completion, error, item_of, right_answer
 from quizzes import write_quiz, write_rows
 
 from datedrift_core import load_run
-from datedrift_core.analysis.date_effect.calibration import daily_ece
+from datedrift_core.analysis.scores import daily_ece
 from datedrift_core.engines.http.client import Server
 from datedrift_core.engines.http.replies import Listed
 from datedrift_core.study.schema import Model

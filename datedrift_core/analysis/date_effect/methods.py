@@ -3,13 +3,12 @@
 `spread` has a row for each score, `series` the cells behind them, and `signatures` is the run's.
 """
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from datedrift_core.analysis.headline import EXACT, FORECAST, MEASURED, describe_settings
-from datedrift_core.analysis.phrases import Names, count, listing
-from datedrift_core.analysis.selection import SERIES, among, nuisance_factors, split
+from datedrift_core.analysis.mixed_models.layout import Mask
+from datedrift_core.analysis.phrases import Names, count, factor_name, listing
+from datedrift_core.analysis.selection import SERIES, among, nuisance_factors, split, varied
 
 _CHANNELS = {
     "template": "through its own chat template",
@@ -33,6 +32,21 @@ _INTERVALS = {
     MEASURED: "Where no forecast was possible, it is estimated from the measured days at one setting at a time, with "
     "a 95% χ² interval widened by a jackknife.",
 }
+_CAUTIONS = {
+    "sampled": "The answers of {} were sampled, so their spread may be sampling noise that the date sets off. Compare "
+    "it with the spread over seeds (the factor `seed`).",
+    "imported": "The scores of {} were imported, so their spread also holds whatever else differed between the logs, "
+    "such as sampling noise.",
+    "provider": "The days of {} are real days at a provider, so their spread also holds noise and any change of its "
+    "model. `dd.provider(run)` weighs these.",
+    "devices": "The scores of {} come from more than one device, so their spread may be partly the device's.",
+    "all wrong": "The score of {} is 0 on every day, which says little about a model that can do the task.",
+    "one weekday": "Every date of {} falls on the same weekday, so any effect of the weekday is missed. Use `sample:` "
+    "in place of `every: 7`.",
+    "one season": "The dates of {} lie within three months. Neighbouring dates share tokens, so a year's may differ "
+    "more.",
+}
+_IMPORTED = "source:imported"
 _FLOAT32 = "datedrift sweep STUDY --set 'factors.dtype=[float32]' --set tasks.0.limit=40 --out outputs/float32"
 
 
@@ -41,41 +55,16 @@ def cautions(spread: pd.DataFrame, series: pd.DataFrame, signatures: pd.DataFram
     rows, names = compared(spread), Names(spread["model"])
     moved, dates = rows[rows["range"] > 0], series[[*SERIES, "date"]].drop_duplicates()
     weekdays = dates.assign(weekday=pd.to_datetime(dates["date"].astype(str)).dt.dayofweek)
-    cases = [
-        (
-            sampled(rows, signatures),
-            "The answers of {} were sampled, so their spread may be sampling noise that the date sets off. Compare it "
-            "with the spread over seeds (the factor `seed`).",
-        ),
-        (
-            _imported(moved, signatures),
-            "The scores of {} were imported, so their spread also holds whatever else differed between the logs, such "
-            "as sampling noise.",
-        ),
-        (
-            moved[among(moved, signatures[signatures["channel"] == "provider"])],
-            "The days of {} are real days at a provider, so their spread also holds noise and any change of its "
-            "model. `dd.provider(run)` weighs these.",
-        ),
-        (
-            moved[among(moved, _mixing(series, "device"))],
-            "The scores of {} come from more than one device, so their spread may be partly the device's.",
-        ),
-        (
-            rows[rows["best"] == 0],
-            "The score of {} is 0 on every day, which says little about a model that can do the task.",
-        ),
-        (
-            rows[~among(rows, _mixing(weekdays, "weekday")) & (rows["days"] > 2)],
-            "Every date of {} falls on the same weekday, so any effect of the weekday is missed. Use `sample:` in "
-            "place of `every: 7`.",
-        ),
-        (
-            rows[rows["span"] <= 92],
-            "The dates of {} lie within three months. Neighbouring dates share tokens, so a year's may differ more.",
-        ),
-    ]
-    return [sentence.format(names.several(found)) for found, sentence in cases if len(found)]
+    cases = {
+        "sampled": rows[signed_as(rows, signatures, "answer", "sampled")],
+        "imported": moved[signed_as(moved, signatures, "signature", _IMPORTED)],
+        "provider": moved[signed_as(moved, signatures, "channel", "provider")],
+        "devices": moved[among(moved, _mixing(series, "device"))],
+        "all wrong": rows[rows["best"] == 0],
+        "one weekday": rows[~among(rows, _mixing(weekdays, "weekday")) & (rows["days"] > 2)],
+        "one season": rows[rows["span"] <= 92],
+    }
+    return [_CAUTIONS[case].format(names.several(found)) for case, found in cases.items() if len(found)]
 
 
 def rounding_caution(cells: pd.DataFrame, names: Names) -> list[str]:
@@ -94,14 +83,14 @@ def methods(spread: pd.DataFrame, series: pd.DataFrame, signatures: pd.DataFrame
     rows = compared(spread)
     if rows.empty:
         return []
-    signed = signed_scores(rows, signatures, ["signature", "answer"]).set_index(SERIES)
+    signed = signed_scores(rows, signatures, "answer").set_index(SERIES)
     designs: dict[str, list[str]] = {}
     for (model, task), cells in split(series, SERIES):
         if (model, task) in signed.index:
             designs.setdefault(_design(cells, signed.loc[model, task]), []).append(model)
     text = [f"We evaluated {listing(models, len(models))} {design}." for design, models in designs.items()]
     text[0] = text[0].replace("We evaluated", "Using datedrift, we evaluated", 1)
-    if _imported(rows, signatures).empty:
+    if not signed_as(rows, signatures, "signature", _IMPORTED).any():
         text.append("The items and our other settings stayed fixed from date to date.")
     if len(_mixing(series, "device")):
         text.append("The work was spread over more than one device.")
@@ -115,15 +104,23 @@ def methods(spread: pd.DataFrame, series: pd.DataFrame, signatures: pd.DataFrame
     return [" ".join(text)]
 
 
-def signed_scores(
-    spread: pd.DataFrame, signatures: pd.DataFrame, fields: Sequence[str] = ("signature",)
-) -> pd.DataFrame:
+def signed_scores(spread: pd.DataFrame, signatures: pd.DataFrame, *more: str) -> pd.DataFrame:
     """Each score with the signature of the study that has just its items and days; failing that, of all its studies."""
     keys, rows = dict.fromkeys(SERIES, "str"), spread.reset_index(drop=True)
     pairs = rows[[*keys, "items", "days"]].astype(keys).reset_index().merge(signatures.astype(keys), on=SERIES)
     own = (pairs["items_x"] == pairs["items_y"]) & (pairs["days_x"] == pairs["days_y"])
     pairs = pairs[own | ~own.groupby(pairs["index"]).transform("any").astype(bool)].groupby("index")
+    fields = ["signature", *more]
     return rows.assign(**{name: pairs[name].agg(lambda lines: "\n".join(lines.dropna().unique())) for name in fields})
+
+
+def held_levels(cells: pd.DataFrame, chosen: pd.DataFrame) -> dict[tuple[str, ...], str]:
+    """For each model and task, `shots 0 and wording none`: what varies in `cells`, and not in those `chosen`."""
+    factors, found = {key: varied(part) for key, part in split(cells, SERIES)}, {}
+    for key, part in split(chosen, SERIES):
+        held = [name for name in factors[key] if name not in (*varied(part), "placebo", "date_via", "device")]
+        found[key] = listing((f"{factor_name(name)} {str(part[name].iloc[0]) or 'none'}" for name in held), len(held))
+    return found
 
 
 def compared(spread: pd.DataFrame) -> pd.DataFrame:
@@ -131,9 +128,9 @@ def compared(spread: pd.DataFrame) -> pd.DataFrame:
     return spread[(spread["days"] > 1) & (spread["metric"] != "chrF")]
 
 
-def sampled(rows: pd.DataFrame, signatures: pd.DataFrame) -> pd.DataFrame:
-    """The rows whose answers were sampled."""
-    return rows[among(rows, signatures[signatures["answer"].astype("str").str.startswith("sampled", na=False)])]
+def signed_as(rows: pd.DataFrame, signatures: pd.DataFrame, field: str, start: str) -> Mask:
+    """For each row, whether a field of one of its signatures starts so."""
+    return among(rows, signatures[signatures[field].astype("str").str.startswith(start, na=False)])
 
 
 def _design(cells: pd.DataFrame, signed: pd.Series) -> str:
@@ -145,21 +142,15 @@ def _design(cells: pd.DataFrame, signed: pd.Series) -> str:
     elif (cells[nuisance_factors(cells)].nunique() > 1).any():
         parts.append("items under different prompt settings")
     design, when = ", ".join(parts) + ")", f"{len(days):,} dates from {days[0]} to {days[-1]}"
-    if "source:imported" in str(signed["signature"]):
+    if _IMPORTED in str(signed["signature"]):
         return f"{design} from logged results, comparing the same items on {when}"
     if first["channel"] == "provider":
         design += f" on each of {when} as it came, with no date in our prompt"
     else:
-        design += (
-            f", giving the model each of {when} as the current date {_CHANNELS.get(first['channel'], '')}".rstrip()
-        )
+        design += f", giving the model each of {when} as the current date {_CHANNELS.get(first['channel'], '')}"
     ways = [way.partition("(")[0] for way in str(signed["answer"]).replace("\n", ",").split(",")]
     scoring = _SCORINGS.get(ways[-1] if first["reasoning"] == "cot" else ways[0])
-    return design + f"; the answer was {scoring}" * bool(scoring)
-
-
-def _imported(rows: pd.DataFrame, signatures: pd.DataFrame) -> pd.DataFrame:
-    return rows[among(rows, signatures[signatures["signature"].astype("str").str.startswith("source:imported")])]
+    return design.rstrip() + f"; the answer was {scoring}" * bool(scoring)
 
 
 def _mixing(cells: pd.DataFrame, column: str) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from datedrift_core.analysis.headline import span
 from datedrift_core.analysis.scores import daily_scores, each_metric, unit_scores
-from datedrift_core.analysis.selection import SERIES
+from datedrift_core.analysis.selection import SERIES, among
 from datedrift_core.columns import factors_of
 
 _COLUMNS = ["days", "items", "mean", "worst", "best", "range", "worst_day", "best_day", "sd", "cv", "span"]
@@ -38,7 +38,7 @@ def no_date_scores(cells: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
     same = [*SERIES, "item", *(name for name in factors_of(cells) if name not in ("date_via", "date_format"))]
     control = cells[(cells["date_via"] == "none") & cells["score"].notna()].drop_duplicates(same)
     wanted = series.loc[series["model"].isin(control["model"].unique()), same].drop_duplicates()
-    scores = each_metric(unit_scores(control.merge(wanted), SERIES))
+    scores = each_metric(unit_scores(control[among(control, wanted, same)], SERIES))
     whole = wanted.groupby(SERIES, observed=True)["item"].nunique().rename("items").reset_index()
     return scores.merge(whole).rename(columns={"score": "no_date"})[[*SERIES, "metric", "no_date"]]
 

@@ -1,42 +1,30 @@
 """`date_effect(run)`: the headline, the days and items behind it, and what they say."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from datedrift_core.analysis import screening_text
-from datedrift_core.analysis.date_effect import answers, charts, daily_charts, flips, methods, ranges
-from datedrift_core.analysis.date_effect.calibration import daily_ece
-from datedrift_core.analysis.headline import (
-    EXACT,
-    FORECAST,
-    date_cells,
-    date_sds,
-    headline_table,
-    held_levels,
-    with_settings,
-)
+from datedrift_core.analysis.date_effect import answers, charts, flips, methods, ranges
+from datedrift_core.analysis.date_effect.charts import Chart
+from datedrift_core.analysis.headline import EXACT, FORECAST, date_cells, date_sds, headline_table, with_settings
 from datedrift_core.analysis.phrases import Names, count, interval, number
 from datedrift_core.analysis.result import Result
-from datedrift_core.analysis.scores import daily_scores
+from datedrift_core.analysis.scores import daily_ece, daily_scores
 from datedrift_core.analysis.screening import screening_summary
-from datedrift_core.analysis.selection import SERIES, among, at_reference, dated_cells, shared_by, split
+from datedrift_core.analysis.selection import SERIES, among, at_reference, dated_cells, paired_arms
 from datedrift_core.analysis.variance.controls import precision_ratios
-
-if TYPE_CHECKING:
-    from datedrift_core.store import Run
+from datedrift_core.store import Run
 
 NO_DAYS = (
     "No benchmark was measured with two different dates in the prompt, so this run cannot show a date effect. "
     "Add `dates: {from: 2024-01-01, to: 2024-12-31, sample: 12}` to the study."
 )
 _COLUMNS = ["metric", "sd", "low", "high", "method", "items", "days", "changed", "mean", "range", "settings"]
-Chart = alt.TopLevelMixin | None
 
 
-def date_effect(run: "Run") -> "DateEffect":
+def date_effect(run: Run) -> "DateEffect":
     """How far does the date move the score, and on which items? `help()` on the result lists what it holds."""
     return DateEffect(run)
 
@@ -63,26 +51,15 @@ class DateEffect(Result):
 
     question = "How far does the date move the score?"
 
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: Run) -> None:
         self._run, self._names = run, Names(run.cells["model"].unique())
-
-    @cached_property
-    def _cells(self) -> pd.DataFrame:
-        return date_cells(self._run.cells)
-
-    @cached_property
-    def _series(self) -> pd.DataFrame:
-        return with_settings(self._cells)
-
-    @cached_property
-    def _reference(self) -> pd.DataFrame:
-        return at_reference(self._series).drop(columns="setting")
-
-    @cached_property
-    def _widest(self) -> pd.DataFrame:
-        """`date_spread` at the setting of each score that has the widest range."""
+        self._cells = date_cells(run.cells)
+        self._series = with_settings(self._cells)
+        self._reference = at_reference(self._series).drop(columns="setting")
+        self.daily = daily_scores(self._series, ["setting"])
         spread = ranges.date_spread(self.daily, ["setting"]).sort_values("range", ascending=False, kind="stable")
-        return spread.drop_duplicates([*SERIES, "metric"]).sort_index()
+        self._widest = spread.drop_duplicates([*SERIES, "metric"]).sort_index()  # each score's widest setting
+        self._both_ways = run.cells if run.cells["reasoning"].nunique() > 1 else run.cells[:0]
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -97,16 +74,15 @@ class DateEffect(Result):
         if table.empty:
             return table.reindex(columns=[*SERIES, *_COLUMNS])
         means = self.daily.groupby(keys, observed=True)["score"].mean().rename("mean").reset_index()
-        chosen = dict(iter(split(self._cells, SERIES)))
-        held = {key: held_levels(cells, chosen[key]) for key, cells in split(self._run.cells, SERIES) if key in chosen}
-        table["settings"] += [f" ({held[key]})" * bool(held[key]) for key in table[SERIES].itertuples(index=False)]
+        held = methods.held_levels(self._run.cells, self._cells)
+        table["settings"] += [f" ({held[key]})" if held[key] else "" for key in table[SERIES].itertuples(index=False)]
         return table.merge(means).merge(self._widest[[*keys, "range"]])[[*SERIES, *_COLUMNS]]
 
     @cached_property
     def _lead(self) -> Any:
         """The score that moves most, of those that are neither sampled nor at chance if there are any."""
         rows, guesses = self.table, self.letter_bias[self.letter_bias["at_chance"]]
-        doubts = 2 * among(rows, methods.sampled(rows, self._run.signatures)) + among(rows, guesses)
+        doubts = 2 * methods.signed_as(rows, self._run.signatures, "answer", "sampled") + among(rows, guesses)
         return next(rows.assign(doubts=doubts).sort_values(["doubts", "sd"], ascending=[True, False]).itertuples())
 
     @property
@@ -129,13 +105,13 @@ class DateEffect(Result):
         if self.table.empty:
             return None
         lead, daily = self._lead, self._shown(self.daily)
-        daily = daily[(daily[[*SERIES, "metric"]] == (lead.model, lead.task, lead.metric)).all(axis=1)]
+        daily = daily[among(daily, self.table.loc[[lead.Index]], [*SERIES, "metric"])]
         heading = f"The date's standard deviation is {number(lead.sd)} points on {count(lead.items, 'item')}"
         heading = heading + " (a forecast)" * (lead.method == FORECAST) if lead.sd else "The score did not move"
         detail = f"{self._names.one(lead)}, on each of {count(lead.days, 'day')}. The axis does not start at zero."
         if setting := daily["setting"].iloc[0]:
             detail += f" This is the setting that moves most: {setting}."
-        return daily_charts.score_by_date(daily, title=(heading, detail))
+        return charts.score_by_date(daily, title=(heading, detail))
 
     @property
     def warnings(self) -> list[str]:
@@ -159,21 +135,17 @@ class DateEffect(Result):
         columns = [*SERIES, "metric", "mean", "sd", "items", "days"]
         return methods.signed_scores(self.table[columns], self._run.signatures)
 
-    @cached_property
-    def daily(self) -> pd.DataFrame:
-        return daily_scores(self._series, ["setting"])
-
     def _shown(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The rows of each score's widest setting."""
-        return rows.merge(methods.compared(self._widest)[[*SERIES, "setting"]])
+        return rows[among(rows, methods.compared(self._widest), [*SERIES, "setting"])]
 
     @property
     def daily_chart(self) -> Chart:
-        return daily_charts.score_by_date(self._shown(self.daily))
+        return charts.score_by_date(self._shown(self.daily))
 
     @property
     def calendar_chart(self) -> Chart:
-        return daily_charts.calendar(self._shown(self.daily))
+        return charts.calendar(self._shown(self.daily))
 
     @cached_property
     def ranges(self) -> pd.DataFrame:
@@ -206,17 +178,16 @@ class DateEffect(Result):
 
     @cached_property
     def _by_reasoning(self) -> pd.DataFrame:
-        cells = self._run.cells
-        return dated_cells(cells, ["reasoning"]) if cells["reasoning"].nunique() > 1 else self._reference
+        return dated_cells(self._both_ways, ["reasoning"]) if len(self._both_ways) else self._reference
 
     @cached_property
     def reasoning(self) -> pd.DataFrame:
-        table = date_sds(self._run.cells[: None if self._run.cells["reasoning"].nunique() > 1 else 0], ["reasoning"])
+        table = date_sds(self._both_ways, ["reasoning"])
         return table.loc[table.duplicated(SERIES, keep=False), [*SERIES, "reasoning", *_COLUMNS[1:8], "settings"]]
 
     @property
     def reasoning_chart(self) -> Chart:
-        return daily_charts.reasoning_by_date(daily_scores(shared_by(self._by_reasoning, "reasoning"), ["reasoning"]))
+        return charts.reasoning_by_date(daily_scores(paired_arms(self._both_ways, "reasoning"), ["reasoning"]))
 
     @cached_property
     def _ece(self) -> pd.DataFrame:
@@ -228,7 +199,7 @@ class DateEffect(Result):
 
     @property
     def calibration_chart(self) -> Chart:
-        return daily_charts.score_by_date(self._ece, "ECE")
+        return charts.score_by_date(self._ece, "ECE")
 
     @cached_property
     def subjects(self) -> pd.DataFrame:

@@ -4,21 +4,23 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import orth
+from scipy.optimize import nnls
 
-from datedrift_core.analysis.mixed_models.balanced import fit_balanced
 from datedrift_core.analysis.mixed_models.intervals import Z, beyond_chi_square, limits
 from datedrift_core.analysis.mixed_models.layout import RESIDUAL, Floats, Layout, Term
 from datedrift_core.analysis.mixed_models.moments import moments
 from datedrift_core.analysis.mixed_models.reml import fit_reml
 
 CLOSED_FORM, SPARSE_REML = "REML in closed form", "sparse REML"
+_STEPS = 200
 
 
 class Fit(NamedTuple):
-    variances: Floats
-    unclipped: Floats  # unbiased, so possibly negative; the variances themselves where the design is unbalanced
-    bounds: Floats  # a row (low, high) for each term
+    #: A row for each term: `variance`, its interval `low` to `high`, and `unclipped`, which is unbiased and so possibly
+    #: negative in a balanced design, and the variance itself in any other.
+    table: pd.DataFrame
     method: str
     converged: bool
 
@@ -26,7 +28,7 @@ class Fit(NamedTuple):
 def fit(layout: Layout, terms: Sequence[Term], values: Floats, fixed: Floats) -> Fit:
     """`terms` ends in the residual. `fixed` has a column for each fixed effect but the mean, and so often none."""
     if np.ptp(values) == 0:
-        return Fit(np.zeros(len(terms)), np.zeros(len(terms)), np.full((len(terms), 2), np.nan), CLOSED_FORM, True)
+        return Fit(_zeros(terms), CLOSED_FORM, True)
     for term in sorted(terms[:-1], key=layout.groups):
         if (collapsed := _by_group(layout, term, values)) is not None:
             return _fit_collapsed(layout, terms, term, collapsed, fixed)
@@ -43,8 +45,41 @@ def fit(layout: Layout, terms: Sequence[Term], values: Floats, fixed: Floats) ->
     else:
         variances, converged = fit_reml(layout, terms, values, rough, fixed)
         unclipped = variances
-    bounds = _bounds(layout, terms, variances, jackknife, np.maximum(layout.working_degrees(terms) - spent, 1))
-    return Fit(variances, unclipped, bounds, CLOSED_FORM if balanced else SPARSE_REML, converged)
+    low, high = _bounds(layout, terms, variances, jackknife, np.maximum(layout.working_degrees(terms) - spent, 1)).T
+    table = pd.DataFrame({"variance": variances, "low": low, "high": high, "unclipped": unclipped})
+    return Fit(table, CLOSED_FORM if balanced else SPARSE_REML, converged)
+
+
+def fit_balanced(
+    layout: Layout, terms: Sequence[Term], values: Floats, spent: Floats | int = 0
+) -> tuple[Floats, Floats, bool]:
+    """From the mean squares: REML's variances, the unbiased ones, and whether REML converged.
+
+    `spent` holds the degrees of freedom of each term that fixed effects took, if the values are their residuals.
+    """
+    squares = {term: effect @ effect for term, effect in layout.strata(terms, values - values.mean())}
+    degrees = np.array([layout.degrees(terms)[term] for term in terms], float) - spent
+    observed = np.array([squares[term] for term in terms]) / degrees
+    expected = layout.carried(terms) * np.array([[layout.rows / layout.groups(term)] for term in terms])
+    unbiased = np.asarray(np.linalg.solve(expected, observed), float)
+    variances, converged = (unbiased, True) if (unbiased >= 0).all() else _on_boundary(expected, observed, degrees)
+    return variances, unbiased, converged
+
+
+def _on_boundary(expected: Floats, observed: Floats, degrees: Floats) -> tuple[Floats, bool]:
+    """Fisher scoring with no variance below zero. Clipping alone would leave the other variances too large."""
+    floor = 1e-14 * observed.max()
+    fitted = np.maximum(observed, floor)
+    for _ in range(_STEPS):
+        weights = np.sqrt(degrees) / fitted
+        design = expected * weights[:, None]
+        lengths = np.linalg.norm(design, axis=0)
+        variances = nnls(design / lengths, observed * weights)[0] / lengths
+        target = np.maximum(expected @ variances, floor)
+        if np.allclose(target, fitted, rtol=1e-9, atol=0):
+            return variances, True
+        fitted = (fitted + target) / 2  # full steps can cycle between two sets of zeros
+    return variances, False
 
 
 def _spent_degrees(layout: Layout, terms: Sequence[Term], basis: Floats) -> tuple[Floats, bool]:
@@ -73,10 +108,13 @@ def _fit_collapsed(layout: Layout, terms: Sequence[Term], finest: Term, values: 
     kept = [*(term for term in terms if term < finest), finest]
     columns = [found for column in fixed.T if (found := _by_group(layout, finest, column)) is not None]
     inner = fit(smaller, [*kept[:-1], smaller.residual], values, np.reshape(columns, (-1, len(values))).T)
-    variances, unclipped, bounds = np.zeros(len(terms)), np.zeros(len(terms)), np.full((len(terms), 2), np.nan)
-    places = [terms.index(term) for term in kept]
-    variances[places], unclipped[places], bounds[places] = inner.variances, inner.unclipped, inner.bounds
-    return Fit(variances, unclipped, bounds, inner.method, inner.converged)
+    table = _zeros(terms)
+    table.iloc[[terms.index(term) for term in kept]] = inner.table.to_numpy()
+    return inner._replace(table=table)
+
+
+def _zeros(terms: Sequence[Term]) -> pd.DataFrame:
+    return pd.DataFrame({"variance": 0.0, "low": np.nan, "high": np.nan, "unclipped": 0.0}, range(len(terms)))
 
 
 def _bounds(

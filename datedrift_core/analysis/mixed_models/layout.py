@@ -9,11 +9,23 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 #: A term is the set of factors that are constant within its groups, so a finer term is a superset of a coarser one.
 Term = frozenset[str]
 
 RESIDUAL = "residual"
 MEAN: Term = frozenset()
+
+
+def numbered(cells: pd.DataFrame, keys: Sequence[str]) -> Codes:
+    """Each cell's group, from 0, in the order of the levels. A key with one level costs next to nothing."""
+    if not (keys := [key for key in keys if not is_constant(cells[key])]):
+        return np.zeros(len(cells), np.intp)
+    return np.asarray(cells.groupby(keys, observed=True, dropna=False).ngroup(), np.intp)
+
+
+def is_constant(column: pd.Series) -> bool:
+    return column.empty or bool((column == column.iloc[0]).all())
 
 
 class Layout:

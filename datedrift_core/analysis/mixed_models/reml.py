@@ -27,14 +27,11 @@ def fit_reml(
     GPBoost's own optimiser is not used: it works on logarithms, which never reach zero, and its gradient is slow
     where a design has thousands of interaction levels.
     """
-    scale = values.var()
+    scale, columns = values.var(), basis.shape[1]
     standard = (values - values.mean()) / np.sqrt(scale)
-    slopes = {
-        "group_rand_coef_data": basis * layout.rows**0.5,
-        "ind_effect_group_rand_coef": [len(terms)] * len(basis.T),
-    }
-    model = _model(layout, [*terms[:-1], MEAN], likelihood="gaussian", **(slopes if basis.size else {}))
-    flat = np.full(1 + len(basis.T), _FLAT)
+    slopes = {"group_rand_coef_data": basis * layout.rows**0.5, "ind_effect_group_rand_coef": [len(terms)] * columns}
+    model = _model(layout, [*terms[:-1], MEAN], likelihood="gaussian", **(slopes if columns else {}))
+    flat = np.full(1 + columns, _FLAT)
     carried, degrees = layout.carried(terms), layout.working_degrees(terms)
 
     def loss(variances: Floats) -> float:
@@ -89,12 +86,9 @@ def fixed_effects(
     error, count = max(variances[-1], 1e-9 * variances.sum()), design.shape[1]
     # With the finest terms first, elimination fills in little.
     random = sorted(np.flatnonzero(variances[:-1] > 0).tolist(), key=lambda place: -layout.groups(terms[place]))
-    rows, ones = np.arange(layout.rows), np.ones(layout.rows)
-    groups = [sparse.csc_array((ones, (rows, layout.codes(terms[at])))) for at in random]
-    matrix = sparse.hstack([*groups, sparse.csc_array(design)])
-    ridge = np.concatenate(
-        [*(np.full(layout.groups(terms[at]), error / variances[at]) for at in random), [0.0] * count]
-    )
+    groups = [sparse.eye_array(layout.groups(terms[at]), format="csr")[layout.codes(terms[at])] for at in random]
+    matrix = sparse.hstack([*groups, sparse.csr_array(design)])
+    ridge = np.repeat([*(error / variances[random]), 0.0], [*(group.shape[1] for group in groups), count])
     solver = splu((matrix.T @ matrix + sparse.diags_array(ridge)).tocsc(), permc_spec="NATURAL", diag_pivot_thresh=0)
     solved = solver.solve(np.column_stack([matrix.T @ values, np.eye(len(ridge), count, count - len(ridge))]))[-count:]
     return solved[:, 0], np.sqrt(error * np.diag(solved[:, 1:]))
@@ -104,10 +98,8 @@ def fit_binomial(layout: Layout, terms: Sequence[Term], scores: Floats) -> tuple
     """Variances on the logit scale (Laplace approximation), the mean slope of the link, and whether it converged."""
     model = _model(layout, terms, likelihood="bernoulli_logit")
     model.fit(scores, X=np.ones((layout.rows, 1)), params={"maxit": _STEPS})
-    variances, mean = (
-        np.ravel(model.get_cov_pars(format_pandas=False)),
-        np.ravel(model.get_coef(format_pandas=False))[0],
-    )
+    variances = np.ravel(model.get_cov_pars(format_pandas=False))
+    mean = np.ravel(model.get_coef(format_pandas=False))[0]
     chance = expit(np.asarray(model.predict_training_data_random_effects()).sum(axis=1) + mean)
     # It has converged if no variance does better a fifth higher or lower.
     steps = 1 + 0.2 * np.vstack([np.zeros(len(terms)), np.eye(len(terms)), -np.eye(len(terms))])

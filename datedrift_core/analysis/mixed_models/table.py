@@ -15,6 +15,7 @@ from datedrift_core.errors import InputError, suggest
 
 #: With this many levels or fewer, a standard deviation's interval spans a factor of four or more.
 FEW_LEVELS = 6
+COLUMNS = ["term", "levels", "variance", "low", "high", "sd", "share", "unclipped"]
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,8 @@ def fit_terms(
     """Fit these random terms, and the fixed effects in the columns of `design`, to rows in which nothing is missing."""
     codes = {name: pd.factorize(table[name])[0] for name in dict.fromkeys(chain(*wanted))}
     constant = [name for name, column in codes.items() if not column.any()]
-    refused = {
-        ":".join(term): f"{name} has one level, so it has no variance to estimate."
-        for name in constant
-        for term in wanted
-        if name in term
-    }
+    reason = "{} has one level, so it has no variance to estimate."
+    refused = {":".join(term): reason.format(name) for name in constant for term in wanted if name in term}
     wanted = [term for term in wanted if ":".join(term) not in refused]
     layout = Layout({name: codes[name] for name in chain(*wanted)} or codes)
     matrix = None if design is None else design.to_numpy(float)
@@ -87,17 +84,14 @@ def fit_terms(
     terms, refused = list(model.terms.values()), refused | model.refused
     notes = list(dict.fromkeys(refused.values()))
     if len(terms) == 1:
-        return Decomposition(pd.DataFrame(columns=["term", "variance"]), layout.rows, "", False, [], notes, refused)
+        return Decomposition(pd.DataFrame(columns=COLUMNS), layout.rows, "", False, [], notes, refused)
     result = fit(layout, terms, values, np.empty((layout.rows, 0)) if matrix is None else matrix[:, 1:])
-    total, fixed = result.variances.sum(), None
-    frame = pd.DataFrame({
-        "term": list(model.terms), "levels": [layout.groups(term) for term in terms],
-        "variance": result.variances, "low": result.bounds[:, 0], "high": result.bounds[:, 1],
-        "sd": np.sqrt(result.variances), "share": result.variances / (total or np.nan), "unclipped": result.unclipped,
-    })  # fmt: skip
-    frame = frame[~frame["term"].isin(model.confounded)].reset_index(drop=True)
+    variances, fixed = result.table["variance"].to_numpy(), None
+    frame = result.table.assign(term=list(model.terms), levels=[layout.groups(term) for term in terms])
+    frame = frame.assign(sd=np.sqrt(variances), share=variances / (variances.sum() or np.nan))
+    frame = frame.loc[~frame["term"].isin(model.confounded), COLUMNS].reset_index(drop=True)
     if design is not None:
-        estimates, errors = fixed_effects(layout, terms, result.variances, values, design.to_numpy(float))
+        estimates, errors = fixed_effects(layout, terms, variances, values, design.to_numpy(float))
         fixed = pd.DataFrame({"term": design.columns, "estimate": estimates, "standard_error": errors})
     notes += _cautions(frame, response, result.converged)
     if design is None and (most := layout.sizes(frozenset(layout.factors)).max()) > 1:
@@ -132,11 +126,10 @@ def numbers(column: pd.Series) -> Floats:
     values = pd.to_numeric(plain, errors="coerce").to_numpy(float, na_value=np.nan)
     wrong = ~np.isfinite(values) & column.notna().to_numpy()
     if wrong.any():
-        first = int(wrong.argmax())
-        label = column.index[first]
+        label, value = next(iter(column[wrong].items()))
         place = label if column.index.name == "place" else f"{column.index.name or 'index'} {label}"
         raise InputError(
-            f'{place}: {column.name} is "{column.iloc[first]}", which is not a finite number. '
+            f'{place}: {column.name} is "{value}", which is not a finite number. '
             "Correct it, or leave it empty to skip the row."
         )
     return np.asarray(values)

@@ -14,12 +14,11 @@ import pandas as pd
 from datedrift_core.analysis.charts import theme
 from datedrift_core.analysis.charts.panels import in_panels, with_panels
 from datedrift_core.analysis.date_effect import date_effect
-from datedrift_core.analysis.date_effect.calibration import daily_ece
 from datedrift_core.analysis.date_effect.ranges import date_spread
 from datedrift_core.analysis.leaderboard.planning import Ranges, expected_ranges
 from datedrift_core.analysis.phrases import Names, count, factor_name, listing, number, short_names
 from datedrift_core.analysis.result import Result
-from datedrift_core.analysis.scores import CORPUS, daily_scores
+from datedrift_core.analysis.scores import CORPUS, daily_ece, daily_scores
 from datedrift_core.analysis.selection import SERIES, comparable, date_series, dated_cells, rows_where, split
 from datedrift_core.analysis.variance.factors import factor_table
 from datedrift_core.store import Run

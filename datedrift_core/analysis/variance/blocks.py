@@ -1,6 +1,6 @@
 """Split a run into the blocks that are analysed apart."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -47,21 +47,16 @@ class Block:
         table = rows_where(table, several) if several.any() else table
         return rows_where(table, selection.crossed_rows(table))
 
-    def having(self, response: str) -> "Block":
-        """Without the cells that lack a response."""
-        if response != LOG_ODDS:
-            return self
-        return Block(self.key, *(rows_where(part, np.isfinite(part[LOG_ODDS])) for part in (self.cells, self.placebo)))
 
-
-def blocks(cells: pd.DataFrame) -> Iterator[Block]:
-    """Of several ways of giving the date, a block has the first. A screened one has log-odds on its whole days only."""
-    for key, block in selection.split(selection.comparable(cells), KEYS):
-        if block["date_via"].nunique() > 1:
-            block = block[block["date_via"] == at_reference(block[["model", "task", "date_via"]])["date_via"].iloc[0]]
-        block, placebo = block.assign(**{LOG_ODDS: on_whole_days(block, LOG_ODDS)}), block["placebo"].astype(bool)
-        if not placebo.all():
-            yield Block(dict(zip(KEYS, key, strict=True)), rows_where(block, ~placebo), block[placebo])
+def blocks(cells: pd.DataFrame, varying: Collection[str] = ()) -> Iterator[Block]:
+    """The blocks that vary these factors. Of several ways of giving the date, a block has the first."""
+    for key, part in selection.split(selection.comparable(cells), KEYS):
+        if part["date_via"].nunique() > 1:
+            part = part[part["date_via"] == at_reference(part[["model", "task", "date_via"]])["date_via"].iloc[0]]
+        part, placebo = part.assign(log_odds=on_whole_days(part, LOG_ODDS)), part["placebo"].astype(bool)
+        block = Block(dict(zip(KEYS, key, strict=True)), rows_where(part, ~placebo), part[placebo])
+        if len(block.cells) and all(name in block.factors for name in varying):
+            yield block
 
 
 def crossed(cells: pd.DataFrame, first: str, second: str) -> bool:
@@ -74,11 +69,6 @@ def fullest_date(cells: pd.DataFrame) -> pd.DataFrame:
     dates = pd.Series(selection.numbered(cells, ["date"]), cells.index)
     sizes = cells.get(LOG_ODDS, dates).groupby(dates).agg(["size", "count"])
     return cells[dates == sizes.nlargest(1, ["size", "count"]).index[0]]
-
-
-def orders_per_item(cells: pd.DataFrame) -> bool:
-    """Whether each item's options were permuted apart, which leaves `order` no main effect."""
-    return "order_per_item" in cells and bool(cells["order_per_item"].any())
 
 
 def sample(table: pd.DataFrame, rows: int, fewest_dates: int = 12) -> pd.DataFrame:

@@ -55,9 +55,7 @@ def ratios_chart(ratios: pd.DataFrame) -> alt.TopLevelMixin | None:
     rows = ratios[(ratios["ratio"] > 0) & (ratios["low"] > 0)]
     if rows.empty:
         return None
-    arms = (rows["level"].astype(object).map(str) + " ÷ " + rows["against"].astype(object).map(str)).str.replace(
-        ".0", ""
-    )
+    arms = (rows["level"].map(str).astype(str) + " ÷ " + rows["against"].map(str).astype(str)).str.replace(".0", "")
     label = (rows["control"].map(factor_name) + " " + arms).where(rows["level"].notna(), "date ÷ " + rows["control"])
     rows = _labelled(rows.assign(label=label + ", " + rows["response"].map(RESPONSES)))
     base, colour = _rows(rows), theme.model_color(rows["model"])

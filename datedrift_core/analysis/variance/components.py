@@ -8,15 +8,14 @@ import pandas as pd
 
 from datedrift_core.analysis.mixed_models.layout import RESIDUAL, Layout
 from datedrift_core.analysis.mixed_models.reml import fit_binomial
-from datedrift_core.analysis.mixed_models.table import Decomposition, decompose
+from datedrift_core.analysis.mixed_models.table import COLUMNS, Decomposition, decompose
 from datedrift_core.analysis.scores import response_values
 from datedrift_core.analysis.selection import at_reference, crossed_rows, nuisance_factors, numbered
 from datedrift_core.analysis.spread import root
-from datedrift_core.analysis.variance.blocks import KEYS, Block, blocks, crossed, fullest_date, orders_per_item, sample
+from datedrift_core.analysis.variance.blocks import KEYS, Block, blocks, crossed, fullest_date, sample
 
 #: An incomplete table with more rows is fitted on a seeded sample. Two factors alone allow ten times as many.
 MOST_ROWS = 10_000
-_COLUMNS = ["term", "levels", "variance", "low", "high", "sd", "share", "unclipped"]
 
 
 def fit_cells(cells: pd.DataFrame, response: str, factors: Sequence[str]) -> Decomposition | None:
@@ -37,6 +36,11 @@ def fit_cells(cells: pd.DataFrame, response: str, factors: Sequence[str]) -> Dec
         # Left in the residual, how an item reacts to a whole setting would be charged to the date.
         interactions.append(tuple(name for name in settings if name != "item" or "item:order" not in settings))
     return decompose(table, response, random, interactions)
+
+
+def orders_per_item(cells: pd.DataFrame) -> bool:
+    """Whether each item's options were permuted apart, which leaves `order` no main effect."""
+    return "order_per_item" in cells and bool(cells["order_per_item"].any())
 
 
 def score_variance(fit: pd.DataFrame, factor: str, items: int) -> tuple[float, float, float, float]:
@@ -70,7 +74,7 @@ def run_components(cells: pd.DataFrame) -> pd.DataFrame:
                     about = {"response": response, "fit": " × ".join(["item", *factors]), "rows": found.rows}
                     state = {"cells": len(table), "method": found.method, "converged": found.converged}
                     frames.append(found.table.assign(**block.key, **about, **state, lost=", ".join(found.confounded)))
-    columns = [*KEYS, "response", "fit", *_COLUMNS, "rows", "cells", "method", "converged", "lost"]
+    columns = [*KEYS, "response", "fit", *COLUMNS, "rows", "cells", "method", "converged", "lost"]
     return pd.concat(frames, ignore_index=True)[columns] if frames else pd.DataFrame(columns=columns)
 
 
@@ -80,9 +84,9 @@ def binomial_check(cells: pd.DataFrame) -> pd.DataFrame:
     A series is an item at one setting. The binomial figure is `logit_sd` times the mean slope of the link.
     """
     rows = []
-    for block in blocks(cells):
-        factors, table = next(_tables(block), ([], block.cells))
-        if "date" not in factors or block.responses[0] != "score" or not table["score"].isin([0, 1]).all():
+    for block in blocks(cells, ["date"]):
+        factors, table = next(_tables(block))
+        if block.responses[0] != "score" or not table["score"].isin([0, 1]).all():
             continue
         table = sample(table[["item", *factors, "score"]].dropna(), 2 * MOST_ROWS)
         table = table.assign(series=numbered(table, ["item", *factors[1:]]))

@@ -1,6 +1,7 @@
 """The date's spread against its controls: a placebo line, repeats, seeds, precision, shots and chain of thought."""
 
 from collections.abc import Collection, Iterator
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ CONTROLS = {
 }
 PRECISIONS = ("float32", "float16", "bfloat16")  # the finest first
 
-Arms = tuple[str, object, object, pd.DataFrame, pd.DataFrame]
+Arms = tuple[Block, str, object, object, pd.DataFrame, pd.DataFrame]
 
 
 def control_ratios(cells: pd.DataFrame, controls: Collection[str] = tuple(CONTROLS)) -> pd.DataFrame:
@@ -36,23 +37,16 @@ def control_ratios(cells: pd.DataFrame, controls: Collection[str] = tuple(CONTRO
     Each has a row for the benchmark's score, and one for how far a single item's margin (or else its log-odds) moves,
     which sees far more. For precision, shots and reasoning it is the date's spread at `level` `against` another.
     """
-    rows, every = [], [block for block in blocks(cells) if "date" in block.factors]
-    for block in every:
-        for control, level, against, *arms in _arms(block, every, controls):
-            top, bottom = _matched(*arms)
-            over = control if control in ("repeat", "seed") else "date"
-            found = {each: spread_ratio(top, bottom, each, over) for each in block.responses if each != LOG_ODDS}
-            for response, ratio in (found | item_ratio(top, bottom, over)).items():
-                if not np.isnan(ratio.top):
-                    sds = points_scale(top, response) * np.array(ratio[3:])
-                    figures = (
-                        *ratio[:3],
-                        *sds,
-                        top["item"].nunique(),
-                        top["date"].nunique(),
-                        _p(ratio, bottom[over].nunique() - 1),
-                    )
-                    rows.append((*block.key.values(), control, level, against, response, *figures))
+    rows = []
+    for block, control, level, against, *arms in _arms(list(blocks(cells, ["date"])), controls):
+        top, bottom = _matched(*arms)
+        over = control if control in ("repeat", "seed") else "date"
+        found = {each: spread_ratio(top, bottom, each, over) for each in block.responses if each != LOG_ODDS}
+        for response, ratio in (found | item_ratio(top, bottom, over)).items():
+            sds = points_scale(top, response) * np.array([ratio.top, ratio.bottom])
+            basis = top["item"].nunique(), top["date"].nunique(), _p(ratio, bottom[over].nunique() - 1)
+            if not np.isnan(ratio.top):
+                rows.append((*block.key.values(), control, level, against, response, *ratio[:3], *sds, *basis))
     columns = ["control", "level", "against", "response", *Ratio._fields, "items", "days", "p"]
     return pd.DataFrame(rows, columns=[*KEYS, *columns])
 
@@ -64,14 +58,13 @@ def precision_ratios(cells: pd.DataFrame) -> pd.DataFrame:
 
 def shots_effect(cells: pd.DataFrame) -> pd.DataFrame:
     """The `change` in mean score, in points, from the fewest shots (`against`) to each other number."""
-    every, rows = list(blocks(cells)), []
-    for block in every:
-        for _, _, against, arm, reference in _arms(block, every, ["shots"]):
-            if len((panel := line_up_arms(reference, arm)).models) > 1:
-                lead = leads(panel, estimate(panel), [(1, 0)]).iloc[0]
-                error = root((lead.filter(like="se_") ** 2).sum())
-                figures = (*lead[["lead", "low", "high"]], error, *lead[["items", "settings"]])
-                rows += [(*block.key.values(), against, *figures)] * int(lead["items"] > 1)
+    rows = []
+    for block, _, _, against, arm, reference in _arms(list(blocks(cells)), ["shots"]):
+        if len((panel := line_up_arms(reference, arm)).models) > 1:
+            lead = leads(panel, estimate(panel), [(1, 0)]).iloc[0]
+            error = root((lead.filter(like="se_") ** 2).sum())
+            figures = (*lead[["lead", "low", "high"]], error, *lead[["items", "settings"]])
+            rows += [(*block.key.values(), against, *figures)] * int(lead["items"] > 1)
     columns = ["against", "change", "low", "high", "standard_error", "items", "settings"]
     return pd.DataFrame(rows, columns=[*KEYS, *columns])
 
@@ -82,7 +75,8 @@ def expected_change(cells: pd.DataFrame, response: str = "score") -> tuple[float
     It is the covariance of daily scores between seeds. That follows from the spread at one seed, C + W, and the spread
     of the mean over R seeds, C + W / R.
     """
-    keys, cells = ["item", *setting_columns(cells, "seed")], _with_values(cells, response)
+    keys = ["item", *setting_columns(cells, "seed")]
+    cells = cells.assign(value=response_values(cells, response, setting_columns(cells, "")))
     seeds = cells.groupby(keys, observed=True)["value"]
     cells = cells.assign(mean=seeds.transform("mean"), seeds=seeds.transform("size")).query("seeds > 1")
     means = cells.drop_duplicates(keys).drop(columns="seed")
@@ -98,33 +92,33 @@ def expected_change(cells: pd.DataFrame, response: str = "score") -> tuple[float
 def expected_changes(cells: pd.DataFrame) -> pd.DataFrame:
     """`expected_change` as a standard deviation in points, for each block with several dates and seeds."""
     rows = []
-    for block in (block for block in blocks(cells) if {"date", "seed"} <= set(block.factors)):
+    for block in blocks(cells, ["date", "seed"]):
         response, scale = block.responses[0], points_scale(block.cells, block.responses[0])
         sizes = [round(scale * root(variance), 6) for variance in expected_change(block.common, response)]
         rows.append((*block.key.values(), response, *sizes, block.common["item"].nunique()))
     return pd.DataFrame(rows, columns=[*KEYS, "response", "sd", "low", "high", "items"]).dropna(subset="sd")
 
 
-def _arms(block: Block, every: list[Block], controls: Collection[str]) -> Iterator[Arms]:
-    """Each control that a block has: its name, the two levels, and the cells of each."""
+def _arms(every: list[Block], controls: Collection[str]) -> Iterator[Arms]:
+    """Each control that a block has: the block, its name, the two levels, and the cells of each."""
 
     def held(cells: pd.DataFrame, *free: str) -> pd.DataFrame:
         return at_reference(cells, [*nuisance_factors(cells), "placebo", *free])
 
-    for control in controls:
+    for block, control in product(every, controls):
         if control == "placebo" and len(block.placebo):
-            yield control, None, None, held(block.cells), held(block.placebo)
+            yield block, control, None, None, held(block.cells), held(block.placebo)
         elif control in ("repeat", "seed") and control in block.factors:
-            yield control, None, None, held(block.cells, control), held(block.cells, control)
+            yield block, control, None, None, held(block.cells, control), held(block.cells, control)
         elif control == "dtype" and control in block.factors:
             arms = {name: held(part) for name in PRECISIONS if len(part := block.cells[block.cells[control] == name])}
             for name in list(arms)[1:]:
-                yield control, name, (finest := next(iter(arms))), arms[name], arms[finest]
+                yield block, control, name, (finest := next(iter(arms))), arms[name], arms[finest]
         elif control in KEYS:
             alike = [one for one in every if all(one.key[key] == block.key[key] for key in KEYS if key != control)]
             base = min(alike, key=lambda one: (one.key["shots"], one.key["reasoning"] != "direct"))
             if base is not block:
-                yield control, block.key[control], base.key[control], held(block.cells), held(base.cells)
+                yield block, control, block.key[control], base.key[control], held(block.cells), held(base.cells)
 
 
 def _matched(top: pd.DataFrame, bottom: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -175,7 +169,3 @@ def _p(found: Ratio, df: int) -> float:
         return np.nan
     limit = max(found.low, 1e-300) if found.ratio > 1 else found.high
     return float(2 * stdtr(df, stdtrit(df, TAIL) * abs(np.log(found.ratio) / (np.log(found.ratio / limit) or 1e-300))))
-
-
-def _with_values(cells: pd.DataFrame, response: str) -> pd.DataFrame:
-    return cells.assign(value=response_values(cells, response, setting_columns(cells, "")))

@@ -1,6 +1,8 @@
 """Each factor's headline, side by side on the same items; and each level's own score."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,16 +12,8 @@ from datedrift_core.analysis.mixed_models.intervals import jackknife_variance
 from datedrift_core.analysis.scores import points_scale, response_values
 from datedrift_core.analysis.selection import at_reference, clusters, nuisance_factors, numbered, rows_where, varied
 from datedrift_core.analysis.spread import root, setting_columns, spread
-from datedrift_core.analysis.variance.blocks import (
-    KEYS,
-    LOG_ODDS,
-    Block,
-    blocks,
-    crossed,
-    fullest_date,
-    orders_per_item,
-)
-from datedrift_core.analysis.variance.components import fit_cells, score_variance
+from datedrift_core.analysis.variance.blocks import KEYS, LOG_ODDS, Block, blocks, crossed, fullest_date
+from datedrift_core.analysis.variance.components import fit_cells, orders_per_item, score_variance
 
 #: These have a row whether or not they were varied.
 MAIN_FACTORS = ("date", "wording", "order", "shot_set")
@@ -33,12 +27,7 @@ def factor_table(cells: pd.DataFrame, responses: Collection[str] = ("score", "bl
     `share` is the factor's part of the sum of the variances of all factors that have the same items. `cv` is `sd` in
     per cent of the `mean` score, and `item_error` the score's standard error from the choice of items.
     """
-    frames = [
-        _block_rows(block.having(response), response)
-        for block in blocks(cells)
-        for response in block.responses
-        if response in responses
-    ]
+    frames = [_block_rows(block, one) for block in blocks(cells) for one in block.responses if one in responses]
     columns = [*KEYS, "response", "factor", *Headline._fields, "share", "mean", "cv", "item_error"]
     return (pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()).reindex(columns=columns)
 
@@ -61,9 +50,8 @@ def factor_cells(block: Block, factor: str) -> pd.DataFrame:
 def factor_headline(cells: pd.DataFrame, factor: str, response: str = "score") -> Headline:
     """From paired cells; but where a sampled design leaves few pairs, from a REML fit on one date."""
     found, nuisance = headline(cells, factor, response), nuisance_factors(cells)
-    if factor not in nuisance or (
-        (pairs := spread(cells, factor, response)) and pairs.per_comparison >= found.items / 2
-    ):
+    pairs = spread(cells, factor, response) if factor in nuisance else None
+    if factor not in nuisance or (pairs and pairs.per_comparison >= found.items / 2):
         return found
     table = fullest_date(cells)
     factors = [name for name in varied(table) if name in nuisance]
@@ -73,11 +61,9 @@ def factor_headline(cells: pd.DataFrame, factor: str, response: str = "score") -
     if fit is None or not fit.converged or fit.confounded or not needed <= set(fit.components):
         return found
     shift, churn, low, high = score_variance(fit.table, factor, found.items)
-    sizes = points_scale(cells, response) * np.sqrt(
-        [shift + churn / found.items, low, high, shift, churn / found.items]
-    )
-    named = dict(zip(("sd", "low", "high", "shift", "churn"), sizes, strict=True))
-    return found._replace(**named, observed=np.nan, method=REML, settings="sampled settings on one date")
+    parts = {"sd": shift + churn / found.items, "low": low, "high": high, "shift": shift, "churn": churn / found.items}
+    sizes: dict[str, Any] = {name: points_scale(cells, response) * root(part) for name, part in parts.items()}
+    return found._replace(**sizes, observed=np.nan, method=REML, settings="sampled settings on one date")
 
 
 def level_means(cells: pd.DataFrame, factor: str = "wording") -> pd.DataFrame:
@@ -87,7 +73,7 @@ def level_means(cells: pd.DataFrame, factor: str = "wording") -> pd.DataFrame:
     level's distance from the mean.
     """
     frames = []
-    for block in (block for block in blocks(cells) if factor in block.factors):
+    for block in blocks(cells, [factor]):
         response, table = block.responses[0], factor_cells(block, factor)
         paired = spread(table, factor, response)
         if paired is not None and np.isclose(paired.per_comparison, paired.items):
@@ -107,6 +93,8 @@ def level_means(cells: pd.DataFrame, factor: str = "wording") -> pd.DataFrame:
 
 
 def _block_rows(block: Block, response: str) -> pd.DataFrame:
+    if response == LOG_ODDS:
+        block = replace(block, cells=rows_where(block.cells, np.isfinite(block.cells[LOG_ODDS])))
     common, scale = block.common, points_scale(block.cells, response)
     idle = Headline(items=common["item"].nunique(), levels=1, method=NOT_VARIED)
     names = list(dict.fromkeys([*MAIN_FACTORS, *block.factors]))

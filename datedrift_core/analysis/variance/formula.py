@@ -12,13 +12,13 @@ import pandas as pd
 import patsy  # type: ignore[import-untyped, unused-ignore]
 
 from datedrift_core.analysis.mixed_models.layout import RESIDUAL
-from datedrift_core.analysis.mixed_models.table import Decomposition, fit_terms, numbers
+from datedrift_core.analysis.mixed_models.table import COLUMNS, Decomposition, fit_terms, numbers
 from datedrift_core.analysis.phrases import count, listing
 from datedrift_core.analysis.result import Result
 from datedrift_core.analysis.screening import on_whole_days
 from datedrift_core.analysis.selection import SERIES, comparable, numbered, varied
-from datedrift_core.analysis.variance.blocks import orders_per_item
 from datedrift_core.analysis.variance.charts import terms_chart
+from datedrift_core.analysis.variance.components import orders_per_item
 from datedrift_core.columns import factors_of
 from datedrift_core.errors import InputError, suggest
 
@@ -43,47 +43,16 @@ class MixedModel(Result):
     question = "What does this model say?"
 
     def __init__(self, cells: pd.DataFrame, formula: str) -> None:
-        self.formula, self._given = formula, cells
+        self.formula, self._given = formula, len(cells)
         self._response, self._fixed, self._random, self._named = _parse(formula, cells)
-
-    @cached_property
-    def cells(self) -> pd.DataFrame:
-        cells, named = comparable(self._given), self._named
-        if "placebo" not in named:
-            cells = cells[~cells["placebo"].astype(bool)]
-        if "date_via" not in named and (cells["date_via"] != "none").any():
-            cells = cells[cells["date_via"] != "none"]
-        if "device" not in named and "device" in varied(cells):
-            cells = cells.sort_values("device").drop_duplicates([*SERIES, "item", "date", *factors_of(cells)])
-        if _PROBABILITIES.fullmatch(self._response):
-            cells = cells.assign(
-                **{self._response: on_whole_days(cells, self._response).replace([np.inf, -np.inf], np.nan)}
-            )
-        if cells["task"].nunique() > 1:  # two tasks may use the same ids
-            cells = cells.assign(item=numbered(cells, ["task", "item"]))
-        cells = cells.dropna(subset=[name for name in named if name == self._response or cells[name].notna().any()])
-        return _without_unused_levels(cells)
-
-    @cached_property
-    def _fit(self) -> Decomposition:
-        return self._fit_to(self.cells)
+        self.cells = _usable(cells, self._response, self._named)
+        self._fit = fit = self._fit_to(self.cells)
+        self.fixed = pd.DataFrame(columns=["term", "estimate", "standard_error"]) if fit.fixed is None else fit.fixed
+        self.refused, self.method = fit.refused, fit.method
 
     @property
     def table(self) -> pd.DataFrame:
-        return self._fit.table.reindex(columns=["term", "levels", "variance", "low", "high", "sd"])
-
-    @property
-    def fixed(self) -> pd.DataFrame:
-        found = self._fit.fixed
-        return pd.DataFrame(columns=["term", "estimate", "standard_error"]) if found is None else found
-
-    @property
-    def refused(self) -> dict[str, str]:
-        return self._fit.refused
-
-    @property
-    def method(self) -> str:
-        return self._fit.method
+        return self._fit.table.drop(columns=["share", "unclipped"])
 
     @property
     def chart(self) -> alt.TopLevelMixin | None:
@@ -102,7 +71,7 @@ class MixedModel(Result):
     @property
     def warnings(self) -> list[str]:
         notes, cells = list(dict.fromkeys([*self.refused.values(), *self._fit.notes])), self.cells
-        if left_out := len(self._given) - len(cells):
+        if left_out := self._given - len(cells):
             notes.append(f"Left out: {count(left_out, 'cell')} that are controls or duplicates, or lack a value.")
         others = [name for name in (*SERIES, "date") if cells[name].nunique() > 1] + varied(cells)
         if others := [name for name in others if name not in (*self._named, "device")]:
@@ -123,7 +92,7 @@ class MixedModel(Result):
     @cached_property
     def _statsmodels(self) -> tuple[Any, pd.DataFrame]:
         """MixedLM's matrices are dense, so it gets a few items and the fullest levels of each factor."""
-        from statsmodels.regression.mixed_linear_model import MixedLM
+        from statsmodels.regression.mixed_linear_model import MixedLM, VCSpec
 
         cells = self.cells
         for name in dict.fromkeys([*sorted(set(chain(*self._random)) - {"item"}), "item"]):
@@ -131,24 +100,20 @@ class MixedModel(Result):
             cells = cells[cells[name].isin(fullest)]
         cells = _without_unused_levels(cells.sample(min(len(cells), _MIXEDLM_ROWS), random_state=0))
         ours, unfitted = self._fit_to(cells), (None, pd.DataFrame(columns=["term", "mixedlm", "datedrift"]))
-        terms = [term for term in self._random if ":".join(term) in ours.components]
-        if not terms or not ours.components.get(RESIDUAL) or ours.fixed is None:
+        terms = sorted(ours.components.keys() & map(":".join, self._random))
+        if not terms or not ours.components.get(RESIDUAL):
             return unfitted
-        groups = {f"g{place}": numbered(cells, term) for place, term in enumerate(terms)}
-        data = pd.DataFrame(groups, cells.index)
-        random = {":".join(term): f"0 + C({name})" for term, name in zip(terms, groups, strict=True)}
+        levels = [pd.get_dummies(numbered(cells, term.split(":")), dtype=float) for term in terms]
+        random = VCSpec(terms, [[list(each)] for each in levels], [[each.to_numpy()] for each in levels])
+        # One group is how it takes crossed factors.
+        response, design, group = cells[self._response].astype(float), self._design(cells)[0], np.zeros(len(cells))
         with warnings.catch_warnings(action="ignore"):  # a variance at zero is no fault; the summary tells convergence
-            # One group is how it takes crossed factors.
-            layout = MixedLM.from_formula("g0 ~ 1", data, groups=np.zeros(len(data)), re_formula="0", vc_formula=random)
-            response, design = cells[self._response].astype(float), self._design(cells)[0]
             try:
                 # Its gradient methods stop far from the optimum when a variance is near zero, and call that success.
-                result = MixedLM(response, design, layout.groups, exog_vc=layout.exog_vc).fit(
-                    method="powell", ftol=1e-6
-                )
+                result = MixedLM(response, design, group, exog_vc=random).fit(method="powell", ftol=1e-6)
             except np.linalg.LinAlgError:
                 return unfitted
-        theirs = dict(zip(layout.exog_vc.names, result.vcomp, strict=True)) | {RESIDUAL: result.scale}
+        theirs = dict(zip(terms, result.vcomp, strict=True)) | {RESIDUAL: result.scale}
         table = ours.table[["term"]].assign(mixedlm=ours.table["term"].map(theirs), datedrift=ours.table["variance"])
         return result, table
 
@@ -159,7 +124,7 @@ class MixedModel(Result):
         if len(cells) < 3:
             refused[self._response] = f"Fewer than 3 cells have a value of {self._response}."
         if len(cells) < 3 or not wanted:
-            return Decomposition(pd.DataFrame(columns=["term", "variance"]), len(cells), "", False, [], [], refused)
+            return Decomposition(pd.DataFrame(columns=COLUMNS), len(cells), "", False, [], [], refused)
         design, idle = self._design(cells)
         found = fit_terms(cells, numbers(cells[self._response]), wanted, self._response, design)
         found.refused.update(refused | idle)
@@ -173,10 +138,8 @@ class MixedModel(Result):
             raise InputError(f'Cannot read the fixed terms "{self._fixed}": {error.message}') from None
         if "Intercept" not in design:
             raise InputError(f'The formula "{self.formula}" removes the intercept, which this fit needs. Keep it.')
-        spans = design.design_info.term_name_slices.items()
-        idle = {
-            name: f"{name} has one level, so it has no effect to estimate." for name, at in spans if at.start == at.stop
-        }
+        empty = [name for name, at in design.design_info.term_name_slices.items() if at.start == at.stop]
+        idle = {name: f"{name} has one level, so it has no effect to estimate." for name in empty}
         kept: list[str] = []
         gram = design.T @ design
         for name in design:
@@ -185,6 +148,23 @@ class MixedModel(Result):
             else:
                 idle[name] = f"{name} is constant, or follows from the fixed terms before it, so it has no estimate."
         return design[kept], idle
+
+
+def _usable(cells: pd.DataFrame, response: str, named: list[str]) -> pd.DataFrame:
+    """The cells that have every named column. Controls and second devices count only if the formula names them."""
+    cells = comparable(cells)
+    if "placebo" not in named:
+        cells = cells[~cells["placebo"].astype(bool)]
+    if "date_via" not in named and (cells["date_via"] != "none").any():
+        cells = cells[cells["date_via"] != "none"]
+    if "device" not in named and "device" in varied(cells):
+        cells = cells.sort_values("device").drop_duplicates([*SERIES, "item", "date", *factors_of(cells)])
+    if _PROBABILITIES.fullmatch(response):
+        cells = cells.assign(**{response: on_whole_days(cells, response).replace([np.inf, -np.inf], np.nan)})
+    if cells["task"].nunique() > 1:  # two tasks may use the same ids
+        cells = cells.assign(item=numbered(cells, ["task", "item"]))
+    needed = [name for name in named if name == response or cells[name].notna().any()]
+    return _without_unused_levels(cells.dropna(subset=needed))
 
 
 def _without_unused_levels(cells: pd.DataFrame) -> pd.DataFrame:
@@ -197,9 +177,7 @@ def _parse(formula: str, cells: pd.DataFrame) -> tuple[str, str, list[tuple[str,
     response, tilde, right = (part.strip() for part in formula.partition("~"))
     fixed = " + ".join(filter(None, map(str.strip, _RANDOM.sub("", right).split("+")))) or "1"
     if not tilde or "|" in fixed or not _RANDOM.search(right):
-        raise InputError(
-            f'Cannot read the formula "{formula}". It needs a response and a random term, as in {_EXAMPLE}.'
-        )
+        raise InputError(f'Cannot read the formula "{formula}". It needs a response and a random term: {_EXAMPLE}.')
     random: dict[frozenset[str], tuple[str, ...]] = {}
     for slope, group in _RANDOM.findall(right):
         if slope.strip() != "1":
@@ -209,9 +187,8 @@ def _parse(formula: str, cells: pd.DataFrame) -> tuple[str, str, list[tuple[str,
             term += tuple(name.strip() for name in part.split(":"))
             random.setdefault(frozenset(term), term)
     # In the fixed part, a word is a column unless it is quoted, called, an attribute or an argument's name.
-    words = re.findall(
-        r"(?<![\w.])(?!np\b|Sum\b|Treatment\b)[^\W\d]\w*\b(?!\s*[(=])", re.sub(r"'.*?'|\".*?\"", "", fixed)
-    )
+    unquoted = re.sub(r"'.*?'|\".*?\"", "", fixed)
+    words = re.findall(r"(?<![\w.])(?!np\b|Sum\b|Treatment\b)[^\W\d]\w*\b(?!\s*[(=])", unquoted)
     named = list(dict.fromkeys([response, *chain(*random.values()), *words]))
     for name in named:
         if name not in cells:

@@ -1,7 +1,7 @@
 """`variance(run)`: the date beside the other arbitrary choices, and what that says."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import altair as alt
 import pandas as pd
@@ -17,9 +17,7 @@ from datedrift_core.analysis.variance.components import binomial_check, run_comp
 from datedrift_core.analysis.variance.factors import MAIN_FACTORS, NOT_VARIED, REML, factor_table, level_means
 from datedrift_core.analysis.variance.formula import MixedModel
 from datedrift_core.analysis.variance.shift import shift_tests
-
-if TYPE_CHECKING:
-    from datedrift_core.store import Run
+from datedrift_core.store import Run
 
 _COLUMNS = ["factor", "sd", "low", "high", "share", "items", "levels", "settings", "method"]
 _STUDY_LINES = {
@@ -32,10 +30,10 @@ _SAMPLE = 5_000
 
 
 @overload
-def variance(run: "Run | pd.DataFrame", formula: None = None) -> "Variance": ...
+def variance(run: Run | pd.DataFrame, formula: None = None) -> "Variance": ...
 @overload
-def variance(run: "Run | pd.DataFrame", formula: str) -> MixedModel: ...
-def variance(run: "Run | pd.DataFrame", formula: str | None = None) -> Result:
+def variance(run: Run | pd.DataFrame, formula: str) -> MixedModel: ...
+def variance(run: Run | pd.DataFrame, formula: str | None = None) -> Result:
     """Compare the date with wording, option order, examples and every other factor that a run varies.
 
     With a `formula`, such as "score ~ C(shots) + (1|item) + (1|date) + (1|item:date)", fit that mixed model to the
@@ -65,7 +63,7 @@ class Variance(Result):
     question = "How does that compare with the other factors?"
 
     def __init__(self, cells: pd.DataFrame) -> None:
-        self._cells, self._names = cells, Names(cells["model"].unique())
+        self._cells = cells
 
     @cached_property
     def details(self) -> pd.DataFrame:

@@ -27,7 +27,7 @@ _SIGNS = np.column_stack([np.ones(_MOST_GROUPS), np.random.default_rng(0).choice
 def shift_tests(cells: pd.DataFrame) -> pd.DataFrame:
     """For each block with several dates: the `p` of its shift, on adjusted margins or else on scores (`response`)."""
     rows = []
-    for block in (block for block in blocks(cells) if "date" in block.factors):
+    for block in blocks(cells, ["date"]):
         dated, response = factor_cells(block, "date"), "margin"
         used = same_items(dated[dated[LOG_ODDS].notna()], setting_columns(dated, "date"))
         if np.isnan(p := margin_test(used)):
@@ -40,10 +40,9 @@ def score_test(cells: pd.DataFrame, response: str = "score") -> float:
     """The p-value for the variance of the daily means of one model and task; NaN with fewer than two dates."""
     items, _, settings = grids(cells, "date", response)
     cluster = clusters(cells)[items].to_numpy()
-    return sign_flip_test(
-        (cluster[item], values - present * (values.sum(axis=1) / present.sum(axis=1))[:, None])
-        for item, values, present, _ in settings
-    )
+    # Less its own lowest value, a steady item is exactly zero.
+    rises = ((cluster[item], table - np.nanmin(table, axis=1, keepdims=True)) for item, table in settings)
+    return sign_flip_test((group, np.nan_to_num(rise - np.nanmean(rise, axis=1)[:, None])) for group, rise in rises)
 
 
 def margin_test(cells: pd.DataFrame) -> float:

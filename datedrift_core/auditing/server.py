@@ -14,8 +14,7 @@ from datedrift_core.engines.protocol import Sampling
 from datedrift_core.errors import InputError
 from datedrift_core.prompts.auditing import Audit, audit_template, worst
 from datedrift_core.prompts.probes import say
-from datedrift_core.prompts.spelling import DATE
-from datedrift_core.prompts.statements import CLOCKS, find_statements
+from datedrift_core.prompts.statements import DATE, find_statements
 from datedrift_core.prompts.template import ChatTemplate, Message
 from datedrift_core.study import api
 from datedrift_core.study.schema import Model
@@ -90,7 +89,7 @@ def _ask_for_date(
         # Ollama's Go templates cannot be rendered here, and newer models bypass them, so the count must agree.
         bare = template == "none" and used is not None and used <= _BARE_TOKENS
         return "clock" if said or template == "clock" else "none" if bare else "unknown", said, evidence
-    today, statements = todays_date_in(shown), find_statements(lambda _: shown, CLOCKS[0])[1]
+    today, statements = todays_date_in(shown), find_statements(lambda _: shown).statements
     line = server.quote(shown[slice(*statements[0].words)]) if statements else today
     evidence.append(f'the prompt that the server shows holds "{line}".' if line else "the prompt shown has no date.")
     if (today or said) and not (today and template == "fixed"):  # a date may have been pinned to this very day

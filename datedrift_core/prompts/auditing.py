@@ -7,17 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from datedrift_core.dates import parse_date
+from datedrift_core.dates import format_date, parse_date
 from datedrift_core.errors import InputError
 from datedrift_core.prompts import probes as probing
-from datedrift_core.prompts.limits import limited
 from datedrift_core.prompts.probes import SERVER_VARIABLES, STANDARD, Probe
-from datedrift_core.prompts.sources import OllamaError, Target, load_named, name_of
-from datedrift_core.prompts.spelling import clock_pattern, constant_pattern, respell
-from datedrift_core.prompts.statements import CLOCKS, find_statements, main_value
-from datedrift_core.prompts.template import ChatTemplate
+from datedrift_core.prompts.sources import OllamaError, Target, load_named, name_of, read_text
+from datedrift_core.prompts.statements import CLOCKS, clock_pattern, constant_pattern, find_statements
+from datedrift_core.prompts.template import ChatTemplate, limited
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -124,8 +123,8 @@ def audit_each(
     origin = name_of(target)
     try:
         templates = load_named(target, revision, variables)
-    except OllamaError as error:
-        return [_audit_ollama(origin, error.source)]
+    except OllamaError:
+        return [_audit_ollama(origin, read_text(Path(origin).expanduser()))]
     base = Audit(origin, "none", None, notes=["There is no chat template, as is usual for a base model."])
     return [replace(audit_template(one), target=origin, template=name) for name, one in templates.items()] or [base]
 
@@ -182,15 +181,15 @@ def _look(template: ChatTemplate, probe: Probe, now: date = CLOCKS[0]) -> Audit:
 
 
 def _read_statement(origin: str, render: Callable[[date], str], now: date) -> Audit:
-    text, statements = find_statements(render, now)
+    text, statements = found = find_statements(render, now)
     moves = any(render(other) != text for other in CLOCKS)
     if not statements:
         return Audit(origin, "clock" if moves else "none")
-    value = main_value(statements)
+    value = found.main_value()
     start, end = next(statement.words for statement in statements if value in statement.values)
     pattern = clock_pattern(value.text, now) if value.clock else constant_pattern(value.text)
     # A month that the template looks up in a list of its own has no pattern.
-    if value.clock and pattern and respell(CLOCKS[1], pattern) not in render(CLOCKS[1]):
+    if value.clock and pattern and format_date(CLOCKS[1], pattern) not in render(CLOCKS[1]):
         pattern = None
     line = text[start : end + text.startswith(".", end)]
     days = []
@@ -212,7 +211,7 @@ def _supplies_date(template: ChatTemplate, probe: Probe, name: str) -> bool:
     marked = probe.given(name, _MARK)
     if _MARK not in (marked.attempt(template) or ""):
         return False
-    if any(_MARK in value.text for one in marked.find(template)[1] for value in one.values):
+    if any(_MARK in value.text for value in marked.find(template).values()):
         return True
     return _look(template, probe).date == "clock" and _look(template, marked).date != "clock"
 

@@ -12,6 +12,7 @@ from datedrift_core.prompts.probes import ANSWER, QUESTION, RESULT, SYSTEM, THIN
 from datedrift_core.prompts.statements import MARKUP, shared_start
 from datedrift_core.prompts.template import ChatTemplate, Message
 
+Turns = Sequence[tuple[str, str]]
 TOOL_NAME = "get_current_date"
 TOOL = {
     "type": "function",
@@ -45,16 +46,17 @@ class Conversation(NamedTuple):
         return Conversation(system, self.offers_tool, self.result_before and RESULT, self.result_after and RESULT)
 
 
-def dialogue(turns: Sequence[tuple[str, str]], question: str) -> list[Message]:
+def dialogue(turns: Turns, question: str) -> list[Message]:
     examples = [message for asked, answered in turns for message in (say("user", asked), say("assistant", answered))]
     return [*examples, say("user", question)]
 
 
 class Dialect:
-    def __init__(self, template: ChatTemplate) -> None:
+    def __init__(self, template: ChatTemplate, as_harness: bool) -> None:
         # A pinned template gets its clock back, so that its date can be set like any other.
         _, running = template.unpin()
-        self.template = replace(running, variables={**THINKING_OFF, **template.variables})
+        self.template = running if as_harness else replace(running, variables={**THINKING_OFF, **running.variables})
+        self.as_harness = as_harness
         if QUESTION not in self.probe(Conversation()).render(self.template):
             raise InputError(f"{template.origin}: the template does not print the user's message. Give another one.")
         self._takes_system, self.answer_opening = cache(self._prints_system), cache(self._answer_opening)
@@ -62,7 +64,7 @@ class Dialect:
         gap = self.probe(Conversation(SYSTEM)).render(self.template).partition(SYSTEM)[2].partition(QUESTION)[0]
         self.system_gap = "" if gap.strip() else gap
 
-    def probe(self, chat: Conversation, turns: Sequence[tuple[str, str]] = (), question: str = QUESTION) -> Probe:
+    def probe(self, chat: Conversation, turns: Turns = (), question: str = QUESTION) -> Probe:
         """The conversation as messages and settings that this template takes."""
         messages = dialogue(turns, question + chat.after_question)
         if chat.result_before is not None:

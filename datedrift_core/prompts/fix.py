@@ -11,9 +11,10 @@ from typing import Any
 from datedrift_core.dates import parse_date
 from datedrift_core.errors import InputError, log, suggest
 from datedrift_core.prompts.auditing import HARMONY, preformatted
-from datedrift_core.prompts.pinning import NO_DATE, pin_template
+from datedrift_core.prompts.probes import usable_probes
+from datedrift_core.prompts.rewriting import NO_DATE, rewrite
 from datedrift_core.prompts.sources import Target, is_gguf, load_named, model_folder, name_of
-from datedrift_core.prompts.template import ChatTemplate
+from datedrift_core.prompts.template import ChatTemplate, limited
 
 _VOCABULARIES = ("tokenizer.json", "vocab*", "*.model", "*.tiktoken")
 _TOKENIZER_FILES = (*_VOCABULARIES, "tokeniz*", "merges.txt", "*_tokens*.json", "config.json", "configuration*.py")
@@ -62,7 +63,9 @@ class Pin:
     def fix(self, template: ChatTemplate, date: Date | str | None, out: str | Path | None = None) -> Fix:
         """Pin `template` to `date`, or remove its date. Without `out`, the first recipe writes the folder."""
         day = None if date is None else parse_date(date)
-        source, notes = pin_template(template, day)
+        # A template that never ends should not get the longer time that a rewrite may need.
+        limited(usable_probes, template)
+        source, notes = limited(rewrite, template, day, patience=8)
         path, model = Path(name_of(self.target)).expanduser(), self.model
         in_folder = path.name == "tokenizer_config.json" or not path.is_file()
         if not model and isinstance(self.target, str | Path) and in_folder:

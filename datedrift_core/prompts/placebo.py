@@ -7,8 +7,7 @@ from functools import cache
 
 from datedrift_core.dates import MONTHS, WEEKDAYS
 from datedrift_core.errors import InputError
-from datedrift_core.prompts.spelling import WORDS
-from datedrift_core.prompts.statements import Span
+from datedrift_core.prompts.statements import WORDS, Span
 
 _LABELS = "record", "code", "label", "badge", "tag", "index", "entry", "docket", "ledger", "voucher", "cipher", "sigil"
 _NAMES = (

@@ -8,7 +8,7 @@ from typing import Any
 
 from datedrift_core.dates import format_date
 from datedrift_core.errors import InputError
-from datedrift_core.prompts.statements import CLOCKS, Statement, find_statements
+from datedrift_core.prompts.statements import CLOCKS, Reading, find_statements
 from datedrift_core.prompts.template import ChatTemplate, Message, RefusedError
 
 #: The variables that llama.cpp fills from its clock, with their formats.
@@ -48,7 +48,7 @@ class Probe:
         except RefusedError:
             return None
 
-    def find(self, template: ChatTemplate, now: date = CLOCKS[0]) -> tuple[str, list[Statement]]:
+    def find(self, template: ChatTemplate, now: date = CLOCKS[0]) -> Reading:
         return find_statements(lambda moment: self.render(template, moment), now)
 
     def given(self, name: str, value: Any) -> "Probe":

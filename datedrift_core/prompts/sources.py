@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 from datedrift_core.errors import InputError
-from datedrift_core.prompts.limits import limited
 from datedrift_core.prompts.probes import usable_probes
-from datedrift_core.prompts.template import ChatTemplate
+from datedrift_core.prompts.template import ChatTemplate, limited
 
 _MAX_SOURCE = 500_000
 _HUB_FILES = (
@@ -37,8 +36,6 @@ Contents = tuple[dict[str, str], dict[str, str]]
 
 class OllamaError(InputError):
     """The file is an Ollama Modelfile or Go template, which can be audited from its text but not rendered."""
-
-    source: str
 
 
 def load_template(
@@ -138,11 +135,9 @@ def _read_file(path: Path) -> Contents:
         return (sources, tokens) if sources else _read_folder(path.parent)  # Newer models keep it in a file beside.
     if is_gguf(path):
         return read_gguf(path)
-    source = _read_text(path)
+    source = read_text(path)
     if "{%" not in source and re.search(r"(?m)^\W?(?i:FROM) +\S+\s*$|\{\{[^}]*(?<![\w\])])\.[A-Z]", source):
-        error = OllamaError(f"{path} is in Ollama's language, not Jinja. `datedrift audit` reads it; edit it by hand.")
-        error.source = source
-        raise error
+        raise OllamaError(f"{path} is in Ollama's language, not Jinja. `datedrift audit` reads it; edit it by hand.")
     if "{{" not in source and "{%" not in source:
         raise InputError(f"{path}: there is no Jinja in this file. Give a chat template or a tokenizer_config.json.")
     return {"default": source}, {}
@@ -158,7 +153,7 @@ def _read_folder(folder: Path) -> Contents:
     # As in transformers, template files win over the configuration.
     files = {"default": folder / "chat_template.jinja"}
     files |= {path.stem: path for path in sorted(folder.glob("additional_chat_templates/*.jinja"))}
-    sources = {name: _read_text(path) for name, path in files.items() if path.is_file()} or sources
+    sources = {name: read_text(path) for name, path in files.items() if path.is_file()} or sources
     # A repository of GGUF files has only config.json: "no template" would be a false all-clear.
     if not sources and not (folder / "tokenizer_config.json").is_file() and not (folder / "tokenizer.json").is_file():
         raise InputError(
@@ -170,7 +165,7 @@ def _read_folder(folder: Path) -> Contents:
 
 def _read_config(path: Path) -> Contents:
     try:
-        return _from_config(json.loads(_read_text(path).removeprefix("\ufeff")), str(path))
+        return _from_config(json.loads(read_text(path).removeprefix("\ufeff")), str(path))
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not valid JSON ({error}). Give a tokenizer_config.json.") from None
 
@@ -192,7 +187,7 @@ def _from_config(config: Any, origin: str) -> Contents:
     return sources, {key: value for key, value in tokens.items() if isinstance(value, str)}
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     """Exactly the file's text: a changed line ending could change the prompt."""
     # Configurations that list every added token reach a few megabytes.
     if not path.is_file() or path.stat().st_size > 50_000_000:

@@ -1,14 +1,14 @@
-"""Find the current dates in a rendered prompt, and the words around each that state it."""
+"""Find the current dates in a rendered prompt: how each is spelled, and the words around it that state it."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import NamedTuple
 
-from datedrift_core.prompts.spelling import DATE, NOT_TODAY, TODAY, WORDS
+from datedrift_core.dates import MONTHS, WEEKDAYS, format_date
 
 Span = tuple[int, int]
 #: The start and end of what goes, and what takes its place.
@@ -18,6 +18,45 @@ Edit = tuple[int, int, str]
 CLOCKS = (datetime(2031, 3, 7, 14, 5, 9), datetime(2046, 11, 25, 8, 41, 52), datetime(1998, 6, 1, 23, 30, 17))
 #: Special tokens and tags, and the private-use characters that stand in for messages.
 MARKUP = r"<[^<>\s]{1,60}>|\[/?[A-Z_]{3,}\]|\ue000\w+\ue001"
+
+#: Words that present a date as the present, in the languages that chat templates are mostly written in.
+TODAY = re.compile(
+    r"\b(?:today|todays|(?:current|present|system|local)[ _-]?(?:utc |local )?(?:date|day|time|year|month)\w*"
+    r"|(?:^|the )(?:date|year)(?: and time)? (?:now )?is|it is(?: now| currently)?(?=\s*$)|it's(?=\s*$)"
+    r"|(?:right )?now(?= is|:|, it)"
+    r"|heute|heutiges|aktuelles datum|aujourd'hui|date (?:actuelle|du jour)|nous sommes le|hoy|fecha actual|oggi"
+    r"|data (?:odierna|attuale|atual)|hoje|vandaag|huidige datum|dzisiaj|dzisiejsza|bugün\w*|сегодня\w*"
+    r"|текущая дата)(?![^\W_])"
+    r"|今天|今日|本日|当前日期|当前时间|當前日期|现在是|現在の日[付時]|오늘|현재 날짜|اليوم"
+    r"|^\W*(?:date|datum|fecha|日期|日付)\W*$",
+    re.IGNORECASE,
+)
+#: Words that present it as something else.
+NOT_TODAY = re.compile(
+    r"cut[ -]?off|cutting|knowledge|train(?:ed|ing)|updated|released?|created|born|version|e\.g\.|example|such as"
+    r"|wissens|connaissances|conocimiento|截止|截至|知识|カットオフ",
+    re.IGNORECASE,
+)
+
+_MONTH = rf"(?:{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in MONTHS)}|Sept)\b\.?"
+_WEEKDAY = rf"(?:{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in WEEKDAYS)})\b"
+_DAY, _YEAR = r"\d{1,2}(?:st|nd|rd|th|er)?", r"[12]\d{3}"
+_FORMS = (
+    rf"{_YEAR}[-/.]\d\d?[-/.]\d\d?",
+    rf"\d\d?[-/.]\d\d?[-/.]{_YEAR}",
+    rf"{_YEAR} ?[年년] ?\d\d? ?[月월](?: ?\d\d? ?[日일])?",
+    rf"{_DAY}\.?[ -](?:of |de )?[^\W\d_]{{3,10}}\.?,?[ -](?:de )?{_YEAR}",
+    rf"\b{_MONTH} (?:{_DAY})?,? ?{_YEAR}",
+    rf"{_YEAR}(?:[01]\d[0-3]\d|-[01]\d)?",
+)
+_TIME = r"(?:(?:T|,? | at )\d\d?:\d\d(?::\d\d)?(?: ?[AP]M)?)?"
+DATE = re.compile(rf"(?<!\d)(?:\b{_WEEKDAY},? (?:the )?)?(?:{'|'.join(_FORMS)}){_TIME}(?!\d)", re.IGNORECASE)
+WORDS = re.compile(r"\d+|[A-Za-zÀ-ɏ]+|[^\W\d_]+|.", re.DOTALL)
+
+_CODES = (
+    "%Y", "%B", "%b", "%A", "%a", "%d", "%m", "%-d", "%-m", "%y",
+    "%H", "%M", "%S", "%I", "%-I", "%p", "%j", "%^B", "%^b", "%Y%m%d", "%s",
+)  # fmt: skip
 
 _WALL = re.compile(rf"\n|{MARKUP}")
 _FULL_STOP = re.compile(r"(?<!e\.g)(?<!i\.e)[.!?]+(?: +|$)|[。！？]")
@@ -35,14 +74,34 @@ class Value(NamedTuple):
 
 
 class Statement(NamedTuple):
-    """Positions in a text: the dates, the words that state them, and what must go for the rest to read well."""
+    """Positions in a text: the dates, and the words that state them."""
 
     values: list[Value]
     words: Span
-    cut: Span
 
 
-def find_statements(render: Callable[[date], str], now: date) -> tuple[str, list[Statement]]:
+class Reading(NamedTuple):
+    """A text, and its statements of the current date."""
+
+    text: str
+    statements: list[Statement]
+
+    def values(self) -> list[Value]:
+        return [value for statement in self.statements for value in statement.values]
+
+    def main_value(self) -> Value:
+        """Today's date, among the time of day, yesterday's date and the like."""
+        return min(self.values(), key=lambda value: not re.search(r"\d{4}", value.text))
+
+    def cuts(self) -> list[Edit]:
+        """The deletions that take the statements out and leave a text that reads well."""
+        return [(*span, "") for span in _merge((_cut(self.text, *one.words) for one in self.statements), self.text)]
+
+    def undated(self) -> str:
+        return edited(self.text, self.cuts())
+
+
+def find_statements(render: Callable[[date], str], now: date = CLOCKS[0]) -> Reading:
     """The text at `now`, and its current dates: whatever moves with the clock, and any constant "today"."""
     text = render(now)
     moving = _merge((span for other in CLOCKS if other != now for span in _changes(text, render(other))), text, _JOINT)
@@ -50,30 +109,14 @@ def find_statements(render: Callable[[date], str], now: date) -> tuple[str, list
     spans += [(*span, False) for span in _constants(text) if not any(a < span[1] and span[0] < b for a, b in moving)]
     values = [Value(start, end, text[start:end], clock) for start, end, clock in sorted(spans)]
     clauses = _merge((_clause(text, value) for value in values), text, r"[.,;|，。]? *(?:\| |and )?")
-    return text, [
-        Statement([value for value in values if start <= value.start < end], (start, end), _cut(text, start, end))
-        for start, end in clauses
-    ]
+    statements = [Statement([one for one in values if one.start in range(*clause)], clause) for clause in clauses]
+    return Reading(text, statements)
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:
     for start, end, new in sorted(edits, reverse=True):
         text = text[:start] + new + text[end:]
     return text
-
-
-def without(text: str, statements: Iterable[Statement]) -> str:
-    return edited(text, [(start, end, "") for start, end in cuts(text, statements)])
-
-
-def cuts(text: str, statements: Iterable[Statement]) -> list[Span]:
-    return _merge((statement.cut for statement in statements), text)
-
-
-def main_value(statements: Iterable[Statement]) -> Value:
-    """Today's date, among the time of day, yesterday's date and the like."""
-    values = [value for statement in statements for value in statement.values]
-    return min(values, key=lambda value: not re.search(r"\d{4}", value.text))
 
 
 def shared_start(ours: Sequence[str], theirs: Sequence[str]) -> int:
@@ -202,3 +245,54 @@ def _cut(text: str, start: int, end: int) -> Span:
     above = text[:start].rstrip("\n")
     header = re.fullmatch(r"[#\s]*[a-zA-Z]*:?\s*", _WALL.split(above)[-1]) and not above.endswith("\ue001")
     return start if header else len(above), end
+
+
+def clock_pattern(text: str, moment: date) -> str:
+    """The pattern that spells `moment` as `text`. Every field of `moment` must have another value."""
+    codes = {format_date(moment, code): code for code in reversed(_CODES)}
+    return "".join(codes.get(word, word.replace("%", "%%")) for word in WORDS.findall(text))
+
+
+def constant_pattern(text: str) -> str | None:
+    """The pattern of a date of unknown value; None if it is ambiguous (03/04/2024) or its month is not in English.
+
+    An ordinal's ending becomes `%o`, which `respell` knows.
+    """
+    text, time = re.fullmatch(rf"(.*?)({_TIME})", text, re.DOTALL).groups()  # type: ignore[union-attr]
+    words = WORDS.findall(text)
+    if any(len(word) > 2 and word != "the" and _readings(word) == [word] for word in words):
+        return None
+    patterns = []
+    for reading in product(*map(_readings, words)):
+        letters = [code[-1].lower().replace("b", "m") for code in reading if code[0] == "%" and code[-1] not in "aAo"]
+        if "".join(sorted(letters)) in ("y", "my", "dmy"):
+            patterns.append("".join(reading))
+    if len(patterns) > 1 and words[0].isdigit() and len(words[0]) == 4:
+        patterns = [pattern for pattern in patterns if pattern.index("m") < pattern.index("d")]
+    if len(patterns) != 1:
+        return None
+    # "July 26, 2024" does not show whether a day is padded; in running text it is not.
+    if re.search(r"%o|%-|%[Bb]\.? %d|[年년]", patterns[0]) and not re.search(r"(?<!\d)0\d", text):
+        return patterns[0].replace("%d", "%-d").replace("%m", "%-m") + time
+    return patterns[0] + time
+
+
+def _readings(word: str) -> list[str]:
+    if word.isdigit():
+        if len(word) > 2:
+            return ["%Y" if len(word) == 4 else "%Y%m%d"]
+        flag = "-" if len(word) == 1 else ""
+        return [f"%{flag}d", f"%{flag}m"] if int(word) <= 12 else ["%d"]
+    for names, code in ((MONTHS, "B"), (WEEKDAYS, "A")):
+        if word.title() in names:
+            return [f"%{'^' * word.isupper()}{code}"]
+        if word.title() in [name[:3] for name in names] or (word == "Sept" and code == "B"):
+            return [f"%{'^' * word.isupper()}{code.lower()}"]
+    return ["%o"] if word in ("st", "nd", "rd", "th") else [word]
+
+
+def respell(constant: str, day: date) -> str | None:
+    """`day` in the spelling of a constant date, if that has a pattern."""
+    pattern = constant_pattern(constant)
+    ending = "th" if 11 <= day.day <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(day.day % 10, "th")
+    return pattern and format_date(day, pattern.replace("%o", ending))

@@ -1,13 +1,17 @@
-"""A chat template, rendered as transformers renders it, but with a clock that the caller sets."""
+"""A chat template, rendered as transformers renders it, but with a clock that the caller sets, and within limits."""
 
 import json
+import os
+import pickle
 import re
-from collections.abc import Mapping, Sequence
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import lru_cache
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
 import jinja2
 from jinja2 import meta, nodes
@@ -20,8 +24,11 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from datedrift_core.dates import format_date
 from datedrift_core.errors import InputError
 
+T = TypeVar("T")
 Message = dict[str, Any]
 MAX_CHARACTERS = 4_000_000
+SECONDS = 5
+_MEMORY = 1 << 30
 _NOW = "the time of this rendering"  # No template can spell this name.
 #: The lines that `pin` puts in front of a template.
 _PRELUDE = re.compile(r"\{#- datedrift: pinned to (\d{4}-\d\d-\d\d) #\}\n.*?\{#- datedrift: end #\}\n", re.DOTALL)
@@ -45,15 +52,11 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**"})
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        if operator == "**":
-            too_large = abs(left) > 1 and abs(right) * int(abs(left)).bit_length() > 10_000
-        else:
-            pairs = (left, right), (right, left)
-            too_large = any(
-                isinstance(n, int) and hasattr(x, "__len__") and len(x) * n > MAX_CHARACTERS for x, n in pairs
-            )
-        if too_large:
+        if operator == "**" and abs(left) > 1 and abs(right) * int(abs(left)).bit_length() > 10_000:
             raise MemoryError
+        for repeated, times in ((left, right), (right, left)):
+            if isinstance(times, int) and isinstance(repeated, Sized) and len(repeated) * times > MAX_CHARACTERS:
+                raise MemoryError
         return super().call_binop(context, operator, left, right)
 
     def unsafe_undefined(self, obj: Any, attribute: str) -> NoReturn:
@@ -129,3 +132,48 @@ class ChatTemplate:
 
     def unsafe(self, reason: str) -> InputError:
         return InputError(f"{self.origin}: the template was not rendered, because {reason}. Do not use it as it is.")
+
+
+def limited(job: Callable[..., T], template: ChatTemplate, *arguments: Any, patience: int = 1) -> T:
+    """`job(template, *arguments)` in a process of its own, within `patience` times the time limit.
+
+    Jinja's sandbox keeps a template away from Python's objects, but not from an endless loop or a string that doubles
+    fifty times, and neither can be interrupted from inside the process.
+    """
+    seconds = SECONDS * patience
+    try:
+        # The limit is on processor time, so that a busy machine fails no honest template; the timeout backs it up.
+        child = subprocess.run(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({seconds})"],
+            input=pickle.dumps((job, template, arguments)),
+            capture_output=True,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+            timeout=20 * seconds,
+        )
+    except subprocess.TimeoutExpired:
+        child = None
+    if child is None or child.returncode < 0:
+        raise template.unsafe(f"it goes over the time limit of {seconds} seconds")
+    if child.returncode:
+        raise RuntimeError(f"the analysis of {template.origin} failed:\n{child.stderr.decode(errors='replace')}")
+    result = pickle.loads(child.stdout)
+    if isinstance(result, InputError):
+        raise result
+    return cast(T, result)
+
+
+def serve(seconds: int) -> None:
+    job, template, arguments = pickle.load(sys.stdin.buffer)
+    if sys.platform != "win32":
+        import resource
+
+        for kind, limit in ((resource.RLIMIT_CPU, seconds), (resource.RLIMIT_AS, _MEMORY)):
+            with suppress(ValueError, OSError):  # A lower limit is in force, or the system has no such limit.
+                resource.setrlimit(kind, (limit, limit))
+    try:
+        result = job(template, *arguments)
+    except InputError as error:
+        result = error
+    except MemoryError:
+        result = template.unsafe("it goes over the size limit")
+    pickle.dump(result, sys.stdout.buffer)

@@ -17,7 +17,7 @@ from datedrift_core.engines.function import FunctionEngine
 from datedrift_core.errors import InputError, suggest
 from datedrift_core.keys import digest
 from datedrift_core.prompts import ChatTemplate, load_template
-from datedrift_core.prompts.messages import IN_PLACE_OF_PREFILL
+from datedrift_core.prompts.composer import IN_PLACE_OF_PREFILL
 from datedrift_core.prompts.sources import model_folder
 from datedrift_core.study import api
 from datedrift_core.study.schema import Model, Study

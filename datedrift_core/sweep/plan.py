@@ -14,7 +14,7 @@ from datedrift_core.engines import Sampling
 from datedrift_core.errors import InputError
 from datedrift_core.keys import key
 from datedrift_core.prompts import Composer, Frame
-from datedrift_core.prompts.messages import ChatComposer
+from datedrift_core.prompts.composer import ChatComposer
 from datedrift_core.study.design import Arm, arms, count_cells
 from datedrift_core.study.items import TaskItems, select_tasks
 from datedrift_core.study.schema import Model, Study

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
-from datedrift_core.prompts.messages import PROVIDER
+from datedrift_core.prompts.composer import PROVIDER
 from datedrift_core.store.cells import read_cells
 from datedrift_core.store.parts import FAILED
 from datedrift_core.study import Study

@@ -6,7 +6,6 @@ import pytest
 from prompts import zoo
 
 from datedrift_core import InputError, audit
-from datedrift_core.prompts import limits
 from datedrift_core.prompts.auditing import examine
 
 CLOCK = zoo.chat(zoo.DATED["own line"].header)
@@ -139,7 +138,7 @@ HOSTILE = {
 @pytest.mark.parametrize("name", HOSTILE)
 def test_hostile_templates_are_refused(name, write, monkeypatch):
     if name == "loop":
-        monkeypatch.setattr(limits, "SECONDS", 1)
+        monkeypatch.setattr("datedrift_core.prompts.template.SECONDS", 1)
     source, reason = HOSTILE[name]
     with pytest.raises(InputError, match=rf"template\.jinja.*{reason}"):
         audit(write(source))

@@ -170,7 +170,7 @@ def test_numerical_factors_reach_the_engine(study, tmp_path, scored):
 
 @pytest.mark.parametrize("calls", [False, True])
 def test_the_tool_is_answered_only_if_called(study, tmp_path, monkeypatch, calls):
-    monkeypatch.setattr("datedrift_core.prompts.frame.TemplateFrame.calls_tool", lambda *_: calls)
+    monkeypatch.setattr("datedrift_core.prompts.composer.TemplateFrame.calls_tool", lambda *_: calls)
     study["tasks"][0]["limit"] = 2
     cells = run_sweep({**study, "factors": {"date_via": ["tool"]}}, tmp_path / "run").cells
     assert set(cells["tool_called"]) == {calls}

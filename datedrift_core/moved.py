@@ -48,6 +48,7 @@ MOVED = {
     "commands.watch": "cli.sweeps",
     "engines.devices:resolve_dtype": "engines:resolve_dtype",
     "engines.http.auditing": "auditing.server",
+    "engines.http.replies": "engines.protocol engines.http.engine",
     "engines.pytorch.rows": "engines.pytorch.sampling",
     "engines:settle": "released.engines:settle",
     "prompts.frame": "prompts.composer",

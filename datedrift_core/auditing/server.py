@@ -8,9 +8,9 @@ from datetime import date, timedelta
 from pydantic import ValidationError
 
 from datedrift_core.dates import MONTHS, parse_date
-from datedrift_core.engines.http.client import RequestError, Server
+from datedrift_core.engines.http.client import Server
 from datedrift_core.engines.http.engine import HttpEngine
-from datedrift_core.engines.protocol import Sampling
+from datedrift_core.engines.protocol import RequestError, Sampling
 from datedrift_core.errors import InputError
 from datedrift_core.prompts.auditing import Audit, audit_template, worst
 from datedrift_core.prompts.probes import say

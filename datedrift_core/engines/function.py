@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from datedrift_core.engines.http.replies import ChatRequest, Reply, RequestError
-from datedrift_core.engines.protocol import Sampling
+from datedrift_core.engines.protocol import ChatRequest, Reply, RequestError, Sampling
 from datedrift_core.errors import InputError
 from datedrift_core.tasks.user_code import UserCodeError, user_code
 

@@ -4,9 +4,18 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from datetime import datetime
 from typing import Any, ClassVar, Literal, Protocol, Self
 
 from datedrift_core.engines import devices
+
+# What every engine says of the faults that they share.
+NOT_FINITE = (
+    "the model's output is not finite. Some models overflow in float16: set dtype to bfloat16 or float32. "
+    "Otherwise its weights are damaged."
+)
+GATED = "this model is gated. Accept its terms at https://huggingface.co/{model}, then run `hf auth login`."
+OWN_CODE = "this model runs code from its own repository. If you trust it, set trust_remote_code: true for it."
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,42 @@ class Sampling:
 class Generation:
     tokens: Sequence[int]  # without the stop token
     cut_off: bool
+
+
+class RequestError(Exception):
+    """One request has no usable answer. The others may have."""
+
+    def __init__(self, reason: str, status: int | None = None) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class ChatRequest:
+    messages: list[dict[str, str]]
+    stream: int = 0
+    logprobs: bool = False
+
+
+@dataclass(frozen=True)
+class Listed:
+    """One of the likeliest tokens at a position."""
+
+    text: str
+    log_prob: float
+    token: int | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """In text, from a server or a function. One that the model finished is an answer, even if empty."""
+
+    text: str
+    cut_off: bool = False
+    steps: list[tuple[str, list[Listed]]] = field(default_factory=list)  # each token, and the likeliest in its place
+    prompt_tokens: int | None = None
+    fingerprint: str = ""
+    called_at: datetime | None = None
 
 
 class Engine(Protocol):

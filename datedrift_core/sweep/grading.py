@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from datedrift_core.engines import Likelihood
-from datedrift_core.engines.http.replies import Listed, Reply, RequestError
+from datedrift_core.engines.protocol import Listed, Reply, RequestError
 from datedrift_core.store.parts import SCHEMA
 from datedrift_core.study.items import TaskItems
 from datedrift_core.sweep.plan import Cell

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from datedrift_core.engines import Engine, GenerateRequest, Likelihood, Sampling, ScoreRequest, TextRequest
-from datedrift_core.engines.http.replies import ChatRequest, Reply, RequestError
+from datedrift_core.engines.protocol import ChatRequest, Reply, RequestError
 from datedrift_core.store.parts import FAILED
 from datedrift_core.sweep.checkpoint import Checkpoint
 from datedrift_core.sweep.grading import Result, chat_figures, graded_result, raw_letter, text_result

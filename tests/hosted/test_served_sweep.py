@@ -15,7 +15,7 @@ from quizzes import write_quiz, write_rows
 from datedrift_core import load_run
 from datedrift_core.analysis.scores import daily_ece
 from datedrift_core.engines.http.client import Server
-from datedrift_core.engines.http.replies import Listed
+from datedrift_core.engines.protocol import Listed
 from datedrift_core.study.schema import Model
 from datedrift_core.sweep.grading import listed_result
 from datedrift_core.sweep.regrade import regrade

@@ -13,10 +13,8 @@ from typing import Any, Protocol
 
 import httpx
 
-from datedrift_core.engines.http.replies import RequestError
+from datedrift_core.engines.protocol import RequestError
 from datedrift_core.errors import InputError
-
-__all__ = ["Endpoint", "RequestError", "Server", "ServerError"]
 
 _LONGEST_WAIT = 120.0
 _FAILURES_IN_A_ROW = 8
@@ -144,7 +142,11 @@ class Server:
 
     def _passing_failure(self, status: int, body: str) -> RequestError:
         """Gives the error of a request that is worth sending again, and raises any other."""
-        said = f"HTTP {status}: {self.quote(_message(body))}".removesuffix(": ")
+        message = body
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            error = json.loads(body)["error"]
+            message = str(error["message"] if isinstance(error, dict) else error)
+        said = f"HTTP {status}: {self.quote(message)}".removesuffix(": ")
         if status == 401:
             remedy = f"Check ${self.spec.key_variable}" if self._key else "Name its variable in `api_key_env`"
             raise self.stop(f"it wants a valid key (HTTP 401). {remedy}") from None
@@ -169,11 +171,3 @@ def _read_key(spec: Endpoint) -> str:
         problem = "holds a space or an unusual character" if key else "is not set"
         raise ServerError(f"{spec.url}: the environment variable {name} {problem}. Set it to the key; under cron too.")
     return key
-
-
-def _message(body: str) -> str:
-    try:
-        error = json.loads(body)["error"]
-        return str(error["message"] if isinstance(error, dict) else error)
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return body

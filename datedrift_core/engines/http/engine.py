@@ -1,5 +1,6 @@
-"""Put messages or tokens to a served model, in the dialect that its server accepts."""
+"""Put messages or tokens to a served model, in the dialect that its server accepts, and read its replies."""
 
+import math
 import re
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -10,10 +11,18 @@ from functools import cached_property
 from typing import Any
 
 from datedrift_core.engines.http.client import Endpoint, Server, ServerError
-from datedrift_core.engines.http.replies import ChatRequest, Reply, RequestError, read_reply
-from datedrift_core.engines.protocol import GenerateRequest, Sampling, ScoreRequest
+from datedrift_core.engines.protocol import (
+    ChatRequest,
+    GenerateRequest,
+    Listed,
+    Reply,
+    RequestError,
+    Sampling,
+    ScoreRequest,
+)
 from datedrift_core.errors import log
 
+Request = ScoreRequest | GenerateRequest | ChatRequest
 Answers = Iterator[tuple[int, Reply | RequestError]]
 
 #: vLLM and llama.cpp would otherwise apply penalties and filters of their own, and reuse a cache that adds noise.
@@ -25,6 +34,7 @@ _SAMPLING = ("temperature", "top_p", "top_k", "seed")
 _FEW_LOGPROBS = 5
 _SMALLEST_CONTEXT = 200
 _OLLAMA_CONTEXT = 2048
+_UNLISTED = -9999  # OpenAI's word for "very unlikely", which is no measurement
 
 
 class HttpEngine:
@@ -51,27 +61,20 @@ class HttpEngine:
         self._extras = {} if spec.is_openai else _AS_THE_LOCAL_ENGINES
 
     def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Answers:
-        return self._each(lambda request: self.complete(request.tokens, Sampling(1, ()), logprobs=True), requests)
+        return self.generate(requests, Sampling(1, ()))
 
-    def generate(
-        self, requests: Sequence[GenerateRequest | ChatRequest], how: Sampling, batch_size: int = 0
-    ) -> Answers:
-        def ask(request: GenerateRequest | ChatRequest) -> Reply:
+    def generate(self, requests: Sequence[Request], how: Sampling, batch_size: int = 0) -> Answers:
+        def ask(request: Request) -> Reply:
             if isinstance(request, ChatRequest):
                 return self.chat(request.messages, how, request.stream, request.logprobs)
+            if isinstance(request, ScoreRequest):
+                return self.complete(request.tokens, how, logprobs=True)
             return self.complete(request.tokens, how, request.stream)
 
-        return self._each(ask, requests)
-
-    def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
-        self.server.close()
-
-    def _each(self, ask: Callable[[Any], Reply], requests: Sequence[Any]) -> Answers:
-        def answer(request: Any) -> Reply:
+        def answer(request: Request) -> Reply:
             reply = None if self._expired() else ask(request)
             if (reason := self._expired()) or not reply:
-                raise self.server.stop(str(reason))
+                raise server.stop(str(reason))
             return replace(reply, text=server.without_key(reply.text), fingerprint=server.quote(reply.fingerprint))
 
         server, stopped = self.server, None
@@ -84,6 +87,10 @@ class HttpEngine:
                 yield numbers[future], error if isinstance(error, RequestError) else future.result()
         if stopped:
             raise stopped
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        self.server.close()
 
     def chat(self, messages: list[dict[str, str]], how: Sampling, seed: int = 0, logprobs: bool = False) -> Reply:
         reply = self._ask("messages", messages, how, seed, logprobs)
@@ -165,3 +172,49 @@ class HttpEngine:
             else:
                 return False
         return True
+
+
+def read_reply(reply: Any, called_at: datetime) -> Reply:
+    try:
+        (choice,) = reply["choices"]
+        message, finish = choice.get("message") or {}, choice.get("finish_reason")
+        if reply.get("error") or choice.get("error") or finish in ("error", "abort", "insufficient_system_resource"):
+            raise RequestError("the server broke off its reply")
+        if reply.get("truncated"):
+            raise RequestError("the server cut the prompt to fit its context. Give it a longer one")
+        refused = message.get("refusal") or finish == "content_filter"
+        text = "" if refused else (message.get("content") if message else choice.get("text")) or ""
+        if not isinstance(text, str) or not (text or finish or refused):
+            raise TypeError
+        return Reply(
+            text.encode(errors="replace").decode(),  # half of a surrogate pair could not be stored
+            finish == "length",
+            _steps(choice.get("logprobs") or {}),
+            int((reply.get("usage") or {}).get("prompt_tokens") or 0) or None,
+            " ".join(str(reply[name]) for name in ("model", "system_fingerprint") if reply.get(name)),
+            called_at,
+        )
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+        raise RequestError("the reply is malformed: it is not a completion") from None
+
+
+def _steps(logprobs: dict[str, Any]) -> list[tuple[str, list[Listed]]]:
+    if logprobs.get("content"):
+        return [(str(step["token"]), _listed(step.get("top_logprobs") or [])) for step in logprobs["content"]]
+    # The older form, of `/completions`.
+    return [
+        (str(token), _listed([{"token": text, "logprob": value} for text, value in (top or {}).items()]))
+        for token, top in zip(logprobs.get("tokens") or [], logprobs.get("top_logprobs") or [], strict=False)
+    ]
+
+
+def _listed(entries: list[dict[str, Any]]) -> list[Listed]:
+    listed = []
+    for entry in entries:
+        if entry["logprob"] is not None:  # JSON has no minus infinity
+            text = str(entry["token"])
+            token = int(text.removeprefix("token_id:")) if text.startswith("token_id:") else entry.get("id")
+            listed.append(Listed(text, float(entry["logprob"]), token))
+    if not sum(math.exp(each.log_prob) for each in listed) <= 1.02:  # also false for NaN
+        raise ValueError
+    return [each for each in listed if each.log_prob > _UNLISTED]

@@ -11,8 +11,15 @@ from torch import Tensor
 from transformers import AutoTokenizer
 
 from datedrift_core.engines.devices import describe_device, resolve_device
-from datedrift_core.engines.faults import NOT_FINITE
-from datedrift_core.engines.protocol import GenerateRequest, Generation, Likelihood, Sampling, ScoreRequest, TextRequest
+from datedrift_core.engines.protocol import (
+    NOT_FINITE,
+    GenerateRequest,
+    Generation,
+    Likelihood,
+    Sampling,
+    ScoreRequest,
+    TextRequest,
+)
 from datedrift_core.engines.pytorch import checks
 from datedrift_core.engines.pytorch.decoding import Pool
 from datedrift_core.engines.pytorch.inference import Inference

@@ -8,7 +8,7 @@ from huggingface_hub.errors import GatedRepoError
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import is_accelerate_available, logging
 
-from datedrift_core.engines.faults import GATED, OWN_CODE
+from datedrift_core.engines.protocol import GATED, OWN_CODE
 from datedrift_core.errors import InputError
 
 SMALLER = "Choose a smaller model, set dtype: bfloat16 if it is float32, or use a device with more memory."

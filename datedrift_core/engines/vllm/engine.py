@@ -14,8 +14,7 @@ from textwrap import shorten
 from typing import Any
 
 from datedrift_core.engines.devices import vllm_build
-from datedrift_core.engines.faults import GATED, OWN_CODE
-from datedrift_core.engines.protocol import Proxy, Sampling
+from datedrift_core.engines.protocol import GATED, OWN_CODE, Proxy, Sampling
 from datedrift_core.errors import InputError, log
 
 # vLLM refuses a model unless one request of the full length fits, and contexts of 128,000 tokens are common.

@@ -18,8 +18,7 @@ from typing import Any
 import psutil
 
 from datedrift_core.engines.devices import describe_device
-from datedrift_core.engines.faults import NOT_FINITE
-from datedrift_core.engines.protocol import Generation, Likelihood, Sampling, TextRequest
+from datedrift_core.engines.protocol import NOT_FINITE, Generation, Likelihood, Sampling, TextRequest
 from datedrift_core.engines.vllm.settings import FIXED
 from datedrift_core.errors import InputError
 

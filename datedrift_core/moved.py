@@ -46,7 +46,6 @@ MOVED = {
     "commands.sweep": "cli.sweeps",
     "commands.variance": "cli.results",
     "commands.watch": "cli.sweeps",
-    "engines.devices:resolve_dtype": "engines:resolve_dtype",
     "engines.http.auditing": "auditing.server",
     "engines.http.replies": "engines.protocol engines.http.engine",
     "engines.pytorch.rows": "engines.pytorch.sampling",

@@ -40,9 +40,7 @@ def resolve_engine(name: str, device: str = "auto") -> str:
 
 def resolve_dtype(dtype: str = "auto", device: str = "auto", engine: str = "torch") -> str:
     """The precision that a model would run in. Loads no weights."""
-    if dtype not in ("auto", *DTYPES):
-        raise InputError(f'There is no dtype "{dtype}". {suggest(dtype, ["auto", *DTYPES])}')
-    return _backend(engine).default_dtype(device) if dtype == "auto" else dtype
+    return _backend(engine).default_dtype(device) if dtype == "auto" else devices.resolve_dtype(dtype)
 
 
 def resolve_settings(settings: Settings, config: Callable[[], Any], keep_noise: bool = False) -> Settings:

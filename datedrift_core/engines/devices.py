@@ -5,14 +5,11 @@ import platform
 import re
 import subprocess
 import sys
-from functools import cache, partial
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from datedrift_core import moved
 from datedrift_core.errors import InputError, log, suggest
-
-__getattr__ = partial(moved.lookup, __name__)
 
 DTYPES = ("float32", "bfloat16", "float16")
 
@@ -78,7 +75,11 @@ def vllm_build() -> str | None:
     return "cpu" if on_cpu else "gpu"
 
 
-def default_dtype(device: str) -> str:
+def resolve_dtype(dtype: str = "auto", device: str = "auto") -> str:
+    if dtype in DTYPES:
+        return dtype
+    if dtype != "auto":
+        raise InputError(f'There is no dtype "{dtype}". {suggest(dtype, ["auto", *DTYPES])}')
     device = resolve_device(device)
     # Most CPUs emulate half precision slowly, and on MPS bfloat16 depends on the chip and the macOS version.
     if not device.startswith("cuda"):

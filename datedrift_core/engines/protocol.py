@@ -173,7 +173,7 @@ class Backend:
     #: Those of `Settings.OPTIONAL` that `load` takes too. A model that sets any other is refused.
     honours: Sequence[str] = ()
     #: What `dtype: auto` means on a device.
-    default_dtype: Callable[[str], str] = devices.default_dtype
+    default_dtype: Callable[[str], str] = lambda device: devices.resolve_dtype("auto", device)
     #: The values that it decides for itself, given the arguments of `resolve_settings`.
     decide: Callable[[Settings, Callable[[], Any], bool], dict[str, Any]] = lambda *_: {"batch_invariant": False}
     #: Those of its settings that can change a result, each as "name=value".

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from datedrift_core.engines.devices import default_dtype, resolve_device, vllm_build
+from datedrift_core.engines.devices import resolve_device, resolve_dtype, vllm_build
 from datedrift_core.engines.protocol import Backend, Settings
 from datedrift_core.errors import InputError, log
 from datedrift_core.keys import digest
@@ -56,7 +56,7 @@ def _default_dtype(device: str) -> str:
     if vllm_build() == "cpu":
         return "float32"
     has_gpu = resolve_device().startswith("cuda") and re.fullmatch(r"auto|cuda(:\d+)?", device)
-    return default_dtype(device) if has_gpu else "bfloat16"
+    return resolve_dtype("auto", device) if has_gpu else "bfloat16"
 
 
 def _recurrent(config: Any) -> bool:

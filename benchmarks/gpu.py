@@ -26,9 +26,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from datedrift_core.engines import GenerateRequest, Sampling, ScoreRequest, load_engine, resolve_device, resolve_dtype
 from datedrift_core.engines.devices import describe_device, vllm_build
 from datedrift_core.engines.pytorch.engine import TorchEngine
-from datedrift_core.engines.pytorch.inference import KERNELS
 from datedrift_core.engines.pytorch.tree import walk
-from datedrift_core.engines.pytorch.weights import capacity
+from datedrift_core.engines.pytorch.weights import KERNELS, capacity
 from datedrift_core.engines.trial import save_random_model
 from datedrift_core.errors import InputError
 

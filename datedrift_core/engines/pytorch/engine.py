@@ -22,12 +22,11 @@ from datedrift_core.engines.protocol import (
 )
 from datedrift_core.engines.pytorch import checks
 from datedrift_core.engines.pytorch.decoding import Pool
-from datedrift_core.engines.pytorch.inference import Inference
 from datedrift_core.engines.pytorch.packed import Walker
 from datedrift_core.engines.pytorch.plain import Plain
 from datedrift_core.engines.pytorch.sampling import Decoder, Row
 from datedrift_core.engines.pytorch.tree import READS_PER_ROW, Prompt, best_prefix, pack, walk
-from datedrift_core.engines.pytorch.weights import SMALLER, load_model, out_of_memory, rows_that_fit
+from datedrift_core.engines.pytorch.weights import SMALLER, Inference, load_model, out_of_memory, rows_that_fit
 from datedrift_core.errors import InputError, log
 
 T = TypeVar("T")

@@ -1,16 +1,24 @@
-"""Load a model's weights, or say why that cannot work and what to do."""
+"""A model's weights: load them, or say why that cannot work and what to do, and set them up for inference."""
 
 import os
-from typing import Any
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, TypeVar
+from unittest import mock
 
 import torch
 from huggingface_hub.errors import GatedRepoError
-from transformers import AutoConfig, AutoModelForCausalLM
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import linear
+from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 from transformers.utils import is_accelerate_available, logging
 
 from datedrift_core.engines.protocol import GATED, OWN_CODE
 from datedrift_core.errors import InputError
 
+T = TypeVar("T")
+# Not cuDNN's, which torch prefers on H100 and later: it builds a plan for each new shape, and our shapes are all new.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 SMALLER = "Choose a smaller model, set dtype: bfloat16 if it is float32, or use a device with more memory."
 
 
@@ -40,6 +48,27 @@ def load_model(name: str, *, revision: str | None, dtype: str, device: str, trus
             "would be filled with random numbers. Use a complete checkpoint of a causal language model."
         )
     return model.eval() if is_accelerate_available() else model.eval().to(device)
+
+
+class Inference:
+    """Sets a model up for a moment, and leaves it as it was found: it may be in the middle of training."""
+
+    def __init__(self, model: Any, head_dtype: str | None = None) -> None:
+        self.changes: list[tuple[Any, str, Any]] = [(m, "training", False) for m in model.modules() if m.training]
+        # The request alone decides how to decode; a checkpoint's repetition penalty would apply on one path only.
+        self.changes.append((model, "generation_config", GenerationConfig()))
+        if head_dtype:
+            head, dtype = model.get_output_embeddings(), getattr(torch, head_dtype)
+            if type(head) is not torch.nn.Linear:
+                raise InputError(f"{model.name_or_path}: `head_dtype` needs an unquantised output layer. Remove it.")
+            weights = [weight.detach().to(dtype) for weight in head.parameters()]
+            self.changes.append((head, "forward", lambda hidden: linear(hidden.to(dtype), *weights)))
+
+    def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        with torch.inference_mode(), sdpa_kernel(KERNELS), ExitStack() as stack:
+            for change in self.changes:
+                stack.enter_context(mock.patch.object(*change))
+            return work(*arguments)
 
 
 def out_of_memory(error: BaseException) -> bool:

@@ -4,9 +4,11 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from queue import Empty, SimpleQueue
+from typing import Any
 
 import ray
+from ray.exceptions import RayError, RayTaskError
 
 from datedrift_core.engines import Engine, Settings, load_engine
 from datedrift_core.engines.protocol import Proxy
@@ -19,16 +21,6 @@ _PIECE_BYTES = 64 << 20
 _CLOSING_SECONDS = 60
 
 
-class Replica(NamedTuple):
-    actor: Any
-    device: str
-
-
-def _lost(error: Exception) -> bool:
-    """Whether the worker or its answers are gone, as opposed to its code having raised."""
-    return not isinstance(error, ray.exceptions.RayTaskError)
-
-
 class RayEngine(Proxy):
     """`arguments` go to `load` on each worker. Work starts with the first replica that is ready."""
 
@@ -38,18 +30,18 @@ class RayEngine(Proxy):
         self._spec, self._arguments, self._load = spec, arguments, load
         self.replicas, self._reserved = cluster.placement(spec, workers, cluster.nodes())
         self.cells_per_call = 0
-        self._changed, self._thread = threading.Condition(), threading.local()
+        self._lock, self._thread = threading.Lock(), threading.local()
         self._actors: list[Any] = []
-        self._idle: list[Replica] = []
+        #: Each idle actor with its device, and at last the reason why no more will come.
+        self._idle = SimpleQueue[tuple[Any, str] | InputError]()
         self._hopeful = self.replicas  # loading, idle or at work
-        self._failure: InputError | None = None
         self._closed = False
         each = f"{gpus:g} GPU(s) each" if (gpus := self._reserved.get("num_gpus")) else "CPUs"
         log.info(f"\n{spec.label}: {self.replicas} Ray worker(s) on {each}.")
         try:
             for _ in range(self.replicas):
                 self._start()
-            self._give_back(self._borrow())
+            self._idle.put(self._borrow())
         except BaseException:
             self.close()
             raise
@@ -60,11 +52,15 @@ class RayEngine(Proxy):
         return str(self._thread.device)
 
     def close(self) -> None:
-        with self._changed:
-            self._closed, idle, actors, self._idle, self._actors = True, self._idle, self._actors, [], []
-            self._changed.notify_all()
+        with self._lock:
+            self._closed, actors, self._actors = True, self._actors, []
+        idle = []
+        with suppress(Empty):
+            while not isinstance(replica := self._idle.get_nowait(), InputError):
+                idle.append(replica[0])
+        self._idle.put(InputError(f"{self._spec.label}: its workers were stopped."))
         # An engine may have processes of its own, which must leave the GPU before the next model comes.
-        if closing := [replica.actor.close.remote() for replica in idle]:
+        if closing := [actor.close.remote() for actor in idle]:
             ray.wait(closing, num_returns=len(closing), timeout=_CLOSING_SECONDS)
         for actor in actors:
             ray.kill(actor)
@@ -72,36 +68,30 @@ class RayEngine(Proxy):
     def _call(self, method: str, requests: Sequence[Any], **arguments: Any) -> Iterator[tuple[int, Any]]:
         left, losses = dict(enumerate(requests)), 0
         while left:
-            replica, numbers = self._borrow(), list(left)
+            (actor, device), numbers = self._borrow(), list(left)
             try:
-                for answers in replica.actor.answer.remote(method, list(left.values()), **arguments):
+                for answers in actor.answer.remote(method, list(left.values()), **arguments):
                     for place, answer in ray.get(answers):
                         del left[numbers[place]]
                         yield numbers[place], answer
-            except ray.exceptions.RayError as error:
+            except RayError as error:
                 losses = losses + 1 if len(left) == len(numbers) else 1
-                if self._closed or not _lost(error) or losses == _ATTEMPTS:
+                if self._closed or isinstance(error, RayTaskError) or losses == _ATTEMPTS:
                     raise cluster.failure(self._spec.label, error) from None
                 log.warning(f"\nA worker of {self._spec.label} was lost. Its {len(left):,} prompts are done again.")
-                ray.kill(replica.actor)
+                ray.kill(actor)
                 self._start()
             else:
-                self._give_back(replica)
+                self._idle.put((actor, device))
                 return
 
-    def _borrow(self) -> Replica:
-        with self._changed:
-            self._changed.wait_for(lambda: self._idle or not self._hopeful or self._closed)
-            if not self._idle or self._closed:
-                raise self._failure or InputError(f"{self._spec.label}: its workers were stopped.")
-            replica = self._idle.pop(0)
-        self._thread.device = replica.device
+    def _borrow(self) -> tuple[Any, str]:
+        replica = self._idle.get()
+        if isinstance(replica, InputError):
+            self._idle.put(replica)  # for the next thread that waits
+            raise replica
+        _, self._thread.device = replica
         return replica
-
-    def _give_back(self, replica: Replica) -> None:
-        with self._changed:
-            self._idle.append(replica)
-            self._changed.notify_all()
 
     def _start(self) -> None:
         threading.Thread(target=self._become_ready, daemon=True).start()
@@ -110,7 +100,7 @@ class RayEngine(Proxy):
         for _ in range(_ATTEMPTS):
             actor = None
             try:
-                with self._changed:
+                with self._lock:
                     if self._closed:
                         return
                     actor = ray.remote(worker.Worker).options(**self._reserved, scheduling_strategy="SPREAD").remote()
@@ -118,20 +108,21 @@ class RayEngine(Proxy):
                 cluster.get(actor.__ray_ready__.remote(), self._spec.label)
                 self._send_folder(actor)
                 device, self.cells_per_call = ray.get(actor.load.remote(self._load, self._arguments))
-                return self._give_back(Replica(actor, device))
+                return self._idle.put((actor, device))
             except Exception as error:  # whatever it is, the threads that wait for this replica must hear of it
                 if self._closed:
                     return
                 failure = cluster.failure(self._spec.label, error)
                 with suppress(Exception):
                     ray.kill(actor)
-                if not _lost(error):
+                if isinstance(error, RayTaskError):  # its code raised, and would do so again
                     break
-        with self._changed:
-            self._hopeful, self._failure = self._hopeful - 1, failure
+        with self._lock:
+            self._hopeful -= 1
             if self._hopeful:
                 log.warning(f"\nOne worker fewer: {failure}")
-            self._changed.notify_all()
+            else:
+                self._idle.put(failure)
 
     def _send_folder(self, actor: Any) -> None:
         """A model from the Hub is fetched by each node. One in a folder goes to each node that lacks it, once."""

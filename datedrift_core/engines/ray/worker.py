@@ -32,9 +32,7 @@ def listing(folder: Path) -> Listing:
 
 class Worker:
     _engine: Engine
-
-    def __init__(self) -> None:
-        self._copy: Path | None = None
+    _copy: Path | None = None
 
     def lacks(self, folder: str, files: Listing, name: str) -> bool:
         """Whether the model's folder must be sent. If so, the node's other workers wait here until `load`."""

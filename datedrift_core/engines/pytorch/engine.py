@@ -10,16 +10,9 @@ import torch
 from torch import Tensor
 from transformers import AutoTokenizer
 
+from datedrift_core.engines import GenerateRequest, Generation, Likelihood, Sampling, ScoreRequest, TextRequest
 from datedrift_core.engines.devices import describe_device, resolve_device
-from datedrift_core.engines.protocol import (
-    NOT_FINITE,
-    GenerateRequest,
-    Generation,
-    Likelihood,
-    Sampling,
-    ScoreRequest,
-    TextRequest,
-)
+from datedrift_core.engines.protocol import NOT_FINITE
 from datedrift_core.engines.pytorch import checks
 from datedrift_core.engines.pytorch.decoding import Pool
 from datedrift_core.engines.pytorch.packed import Walker
@@ -129,12 +122,12 @@ class TorchEngine:
 
     def _logits(self, prompts: list[Prompt], reads: list[int], batch_size: int) -> Iterator[tuple[list[int], Tensor]]:
         """Prompts that are shorter than the shared prefix are left for the next attempt, as they are in `_write`."""
+        longest = max(map(len, prompts))
         if self.packs and not batch_size:
-            walker = Walker(self.model, max(map(len, prompts)), self.accelerated)
+            walker = Walker(self.model, longest, self.accelerated)
             for batch in pack(walk(prompts, reads), self.tokens, self.rows):
                 yield [branch.number for branch in batch], walker.logits(batch)
             return
-        longest = max(map(len, prompts))
         shared, _ = best_prefix(walk(prompts, reads), longest) if self.resumes and not batch_size else (0, 0)
         long = [number for number, prompt in enumerate(prompts) if len(prompt) - reads[number] >= shared]
         rows = min(self.rows, READS_PER_ROW * self.rows // max(reads), rows_that_fit(self.model, longest)) or 1

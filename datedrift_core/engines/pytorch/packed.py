@@ -38,7 +38,9 @@ class Walker:
         self.paths: dict[int, Tensor] = {}
         self.last_layer = model.config.get_text_config().num_hidden_layers - 1
         self.own_blocks = llama.fits(model)
-        self.tail = [] if self.own_blocks else _tail(model, self.last_layer)
+        # The parts of the last block that come after its attention: no other token depends on them.
+        names = tuple(f".{self.last_layer}.{part}" for part in ("self_attn.o_proj", "mlp", "block_sparse_moe"))
+        self.tail = [] if self.own_blocks else [part for name, part in model.named_modules() if name.endswith(names)]
 
     def logits(self, batch: Sequence[Branch], keep: Keeper | None = None) -> Tensor:
         """The logits after each token that is read, branch after branch."""
@@ -133,12 +135,6 @@ def prompt_nodes(batch: Sequence[Branch]) -> list[Tensor]:
     for _, prompt, start, _ in batch:
         lines.append(torch.cat([lines[-1][:start], torch.arange(count, count := count + len(prompt) - start)]))
     return lines[1:]
-
-
-def _tail(model: Any, last_layer: int) -> list[Any]:
-    """The parts of the last block that come after its attention: no other token depends on them."""
-    names = tuple(f".{last_layer}.{part}" for part in ("self_attn.o_proj", "mlp", "block_sparse_moe"))
-    return [module for name, module in model.named_modules() if name.endswith(names)]
 
 
 def _zero_filled(read: Tensor, length: int, module: Any, inputs: Any, output: Any) -> Any:

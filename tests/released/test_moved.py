@@ -18,8 +18,7 @@ def test_every_old_module_and_name_imports():
 
 
 def test_a_function_that_left_its_module_is_the_same_function():
-    from datedrift_core.stats.variance.table import decompose
-
     from datedrift_core.prompts.pinning import pin
+    from datedrift_core.stats.variance.table import decompose
 
     assert (pin, decompose) == (dd.pin, dd.decompose)

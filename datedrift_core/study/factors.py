@@ -217,16 +217,11 @@ class _Factors(Section):
         def __getattr__(self, name: str) -> Any: ...
 
     @classmethod
-    def expanded(cls, value: Any) -> Any:
-        for name, given in value.items() if isinstance(value, dict) else ():
-            reserved = name in _TAKEN or not re.fullmatch(r"(?!log_?prob)[^\W\d_]\w*(?<!_key)", str(name))
-            if reserved and cls.takes_other(name, given):
-                raise ValueError(f'"{name}" cannot name a factor of your own. Use one word that is no column of a run.')
-        return value
-
-    @classmethod
     def takes_other(cls, key: str, value: Any) -> bool:
-        return isinstance(value, Factor) or (isinstance(value, dict) and "levels" in value)
+        is_own = isinstance(value, Factor) or (isinstance(value, dict) and "levels" in value)
+        if is_own and (key in _TAKEN or not re.fullmatch(r"(?!log_?prob)[^\W\d_]\w*(?<!_key)", key)):
+            raise ValueError(f'"{key}" cannot name a factor of your own. Use one word that is no column of a run.')
+        return is_own
 
     def own(self) -> list[Factor]:
         """Those that are in a cell's key, and have a column, only in a study that names them."""

@@ -24,13 +24,7 @@ MAX_BYTES = 1_000_000
 
 StudySource = Study | Mapping[str, Any] | str | os.PathLike[str]
 
-_SHORTHANDS = {
-    "models": Model.shorthand,
-    "judge": Model.shorthand,
-    "tasks": Task.shorthand,
-    "decoding": Decoding.shorthand,
-    "executor": Executor.shorthand,
-}
+_SECTIONS: dict[str, Any] = {"models": Model, "judge": Model, "tasks": Task, "decoding": Decoding, "executor": Executor}
 _EXAMPLES = {
     "models": "models: [HuggingFaceTB/SmolLM2-135M-Instruct]",
     "tasks": "tasks: [starter]",
@@ -151,15 +145,15 @@ def _override(data: dict[str, Any], override: str) -> Any:
     for depth, step in enumerate(parents):
         at = _position(node, step, override)
         child = node[at] if isinstance(node, list) else node.get(at)
-        shorthand = _SHORTHANDS.get(parents[depth - 1] if isinstance(node, list) else step)
+        section = _SECTIONS.get(parents[depth - 1] if isinstance(node, list) else step)
         if node is data and step in ("models", "tasks"):
             child = as_list(child)
         elif child is None or (step == "dates" and not isinstance(child, dict) and not last.isdecimal()):
             child = {}
         elif not isinstance(child, dict | list):
-            if shorthand is None:
+            if section is None:
                 raise InputError(f'--set {override}: "{step}" is {child!r} in the study. Set it whole, in braces.')
-            child = {shorthand: child}
+            child = {section.shorthand: child}
         node[at] = node = child
     # YAML would refuse a pattern such as %d.%m.%Y, and cut a sentence at its " #".
     plain = not text.startswith(("[", "{", "'", '"')) and re.search(r"%| #|: ", text)

@@ -66,9 +66,8 @@ class TaskItems:
         """For each position shown, the option of the file that stands there."""
         if not order or refers_to_options(item):
             return tuple(range(len(item.options)))
-        return _permutation(
-            len(item.options), order, self.study.sample_seed, item.id if self.study.order_per_item else ""
-        )
+        item_id = item.id if self.study.order_per_item else ""
+        return _permutation(len(item.options), order, self.study.sample_seed, item_id)
 
     def shown(self, item: Item, order: int, day: date | None = None) -> Item:
         """The item as the model meets it. `day` matters only to the answer of a question about today."""

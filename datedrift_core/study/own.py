@@ -29,6 +29,4 @@ class Model:
     def __post_init__(self) -> None:
         in_memory = hasattr(self.model, "config") and hasattr(self.tokenizer, "get_vocab") and self.reply is None
         if not in_memory and not (callable(self.reply) and self.model is None):
-            raise InputError(
-                f"{self.name}: give a transformers `model` with its `tokenizer`, or a function as `reply`."
-            )
+            raise InputError(f"{self.name}: give a transformers `model` and its `tokenizer`, or a function as `reply`.")

@@ -138,13 +138,6 @@ class TimeDependent(Section):
             raise ValueError("write `rules`, `keep`, a list of item ids, or `{judge: MODEL}`.")
         return {"keep": value == "keep"} if isinstance(value, str) else value
 
-    @field_validator("judge")
-    @classmethod
-    def _check_judge(cls, judge: Model | None) -> Model | None:
-        if judge and (judge.url or judge.python):
-            raise ValueError("the judge must run on this machine. Give a Hub id or a folder, without `url`.")
-        return judge
-
 
 class Task(Section):
     shorthand = "source"
@@ -201,6 +194,8 @@ class Task(Section):
                 raise ValueError(f"the harness decides how its tasks are read and asked. Remove `{names[0]}`.")
         elif self.metric:
             raise ValueError(f"`metric` is for a task of lm-evaluation-harness, whose source starts with {HARNESS}.")
+        if (judge := self.time_dependent.judge) and (judge.url or judge.python):
+            raise ValueError("the judge must run on this machine. Give it a Hub id or a folder, without `url`.")
         if self.prompt and not re.search(r"\{[{%]", self.prompt):
             raise ValueError("`prompt` is a Jinja template, and this one shows no item. Write {{ question }} in it.")
         if self.name and (self.name == CALENDAR_TASK) != (self.source == CALENDAR_TASK):
@@ -237,12 +232,6 @@ class Executor(Section):
     kind: Literal["local", "ray"] = "local"
     workers: Count | None = None  # the most replicas of a model; by default all that the GPUs hold, or one a node
     address: Text | None = None  # "auto" or HOST:PORT; by default, this machine alone
-
-    @model_validator(mode="after")
-    def _need_ray(self) -> Self:
-        if self.kind == "local" and (self.workers or self.address):
-            raise ValueError("`workers` and `address` need `kind: ray`. Add that, or remove them.")
-        return self
 
 
 class Study(Section):
@@ -289,23 +278,18 @@ class Study(Section):
     def _stay_inside_outputs(cls, name: str) -> str:
         name = unicodedata.normalize("NFC", name)
         if not re.fullmatch(r"\w[\w .,+()=-]{0,119}", name):
-            raise ValueError(
-                f'"{name}" names the run\'s folder, so use only letters, digits, spaces, "-", "_" and ".".'
-            )
+            raise ValueError(f'"{name}" names the run\'s folder: use only letters, digits, spaces, "-", "_" and ".".')
         return name
-
-    @field_validator("date_line")
-    @classmethod
-    def _hold_one_date(cls, line: str) -> str:
-        if line.count("{date}") != 1:
-            raise ValueError('write {date} exactly once, as in "Current date: {date}."')
-        return line
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         factors = self.factors
         if twice := repeated(model.label for model in self.models):
             raise ValueError(f'two models are called "{twice[0]}". Give each its own `name`.')
+        if self.date_line.count("{date}") != 1:
+            raise ValueError('write {date} exactly once in `date_line`, as in "Current date: {date}."')
+        if self.executor.kind == "local" and (self.executor.workers or self.executor.address):
+            raise ValueError("the executor's `workers` and `address` need `kind: ray`. Add that, or remove them.")
         if self.budget and self.design != "sampled":
             raise ValueError("`budget` needs `design: sampled`. Add that line, or remove the budget.")
         if len(factors.seed or ()) > 1 and self.decoding.mode == "greedy":

@@ -39,7 +39,7 @@ class Section(BaseModel):
             value = {cls.shorthand: value}
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in value:
-            if key not in known and not cls.takes_other(str(key), value[key]):
+            if not cls.takes_other(str(key), value[key]) and key not in known:
                 hint = suggest(str(key), (name for name in known if name != "python"))
                 raise ValueError(f'unknown key "{key}". {hint}')
         # A key with nothing after it keeps its default.

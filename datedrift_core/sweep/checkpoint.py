@@ -19,14 +19,17 @@ from datedrift_core.keys import digest
 from datedrift_core.prompts import ChatTemplate, load_template
 from datedrift_core.prompts.composer import IN_PLACE_OF_PREFILL
 from datedrift_core.prompts.sources import model_folder
+from datedrift_core.store.cache import cached
 from datedrift_core.study import api
 from datedrift_core.study.schema import Model, Study
-from datedrift_core.sweep.hashing import hash_folder, hash_model, hash_model_in
 from datedrift_core.tasks.user_code import fingerprint
 
 _CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "max_sequence_length", "seq_length")
 _LETTER_REPLY_TOKENS = 64
 _PLAIN = re.compile(r"[\w.-]{1,24}")
+_FILES = ("*.safetensors", "*model*.bin", "*.py", "*config.json", "*token*.json", "vocab.*", "merges.txt", "*.model")
+#: Saving or loading a model changes these, and nothing that it computes.
+_BOOKKEEPING = {"_name_or_path", "architectures", "dtype", "transformers_version", "use_cache"}
 
 
 class Checkpoint:
@@ -82,7 +85,14 @@ class Checkpoint:
             if given.reply:
                 return digest(fingerprint(given.reply, hash_model_in), given.revision)
             return digest(hash_model(given.model), self.tokenizer.get_vocab(), self.stop_tokens, given.revision)
-        return hash_folder(self.folder) if self.local else self.folder.name
+        if not self.local:
+            return self.folder.name
+        files = sorted({path for pattern in _FILES for path in self.folder.glob(pattern)})
+        return digest([(path.name, _hash_file(path)) for path in files])
+
+    @property
+    def _hub_revision(self) -> str | None:
+        return None if self.local else self._source_revision
 
     @cached_property
     def definition(self) -> str:
@@ -143,8 +153,7 @@ class Checkpoint:
 
     def encode(self, prompts: Sequence[str]) -> list[list[int]]:
         # A chat template writes its own special tokens; adding them again would double the BOS.
-        special = self.template is None
-        return list(self.tokenizer(list(prompts), add_special_tokens=special, verbose=False)["input_ids"])
+        return list(self.tokenizer(list(prompts), add_special_tokens=self.is_base, verbose=False)["input_ids"])
 
     def count_tokens(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False))
@@ -162,11 +171,8 @@ class Checkpoint:
             for ending in ("", *(f" {letter}" for letter in ascii_uppercase[:count]))
         )
         shared, letters = answers[0][:-1], [tokens[-1] for tokens in answers]
-        if (
-            any(tokens[:-1] != shared for tokens in answers)
-            or shared[: len(start)] != start
-            or len(set(letters)) < count
-        ):
+        only_last_differs = all(tokens[:-1] == shared for tokens in answers) and len(set(letters)) == count
+        if not only_last_differs or shared[: len(start)] != start:
             raise InputError(
                 f'{self.spec.label}: its tokenizer lacks a token for each of {count} letters after "{prefill}". '
                 "Let it write its answer instead, with `reasoning: [cot]` among the factors."
@@ -195,10 +201,8 @@ class Checkpoint:
         if not self.spec.url:
             return engines.describe_engine(self._settings)
         # With the request's own fields, which may overrule the decoding that the signature states.
-        values = {name: str(value) for name, value in sorted(self.spec.request.items())}
-        fields = [
-            f"{name}={text if _PLAIN.fullmatch(text) else '@' + digest(text)[:6]}" for name, text in values.items()
-        ]
+        texts = ((name, str(value)) for name, value in sorted(self.spec.request.items()))
+        fields = [f"{name}={text if _PLAIN.fullmatch(text) else '@' + digest(text)[:6]}" for name, text in texts]
         return f"http({';'.join(fields)})" if fields else "http"
 
     def resolve_dtype(self, level: str) -> str:
@@ -210,7 +214,7 @@ class Checkpoint:
 
     def engine_arguments(self, dtype: str) -> dict[str, Any]:
         """Plain data, which a Ray worker can be sent."""
-        return {**engines.engine_arguments(self._settings), "dtype": dtype, **self._options()}
+        return {**engines.engine_arguments(self._settings), "dtype": dtype, "revision": self._hub_revision}
 
     def load_engine(self, dtype: str) -> Any:
         if self._in_memory is not None:
@@ -236,14 +240,10 @@ class Checkpoint:
         over = self._watch and self._watch.today() != self._today
         return f"it is no longer {self._today}, and a past day cannot be asked" if over else None
 
-    def _options(self) -> dict[str, Any]:
-        revision = None if self.local else self._source_revision
-        return {"revision": revision, "trust_remote_code": self.spec.trust_remote_code}
-
     def _load(self, auto_class: str) -> Any:
         import transformers
 
-        options = self._options()
+        options = {"revision": self._hub_revision, "trust_remote_code": self.spec.trust_remote_code}
         try:
             return getattr(transformers, auto_class).from_pretrained(self.source, **options)
         except (OSError, ValueError) as error:
@@ -251,3 +251,36 @@ class Checkpoint:
             if "trust_remote_code" in str(error):
                 remedy = "It brings code of its own: read that, then set `trust_remote_code: true` for this model."
             raise InputError(f"{self.source}: {str(error).splitlines()[0]} {remedy}") from None
+
+
+def _hash_file(path: Path) -> str:
+    def compute() -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    stat = path.stat()
+    large = stat.st_size > 50_000_000
+    return cached((path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns), compute) if large else compute()
+
+
+def hash_model_in(value: Any) -> str | None:
+    """Of a transformers model or pipeline that a function refers to."""
+    models = (each for each in (value, getattr(value, "model", None)) if not isinstance(each, type))
+    return next(
+        (hash_model(each) for each in models if hasattr(type(each), "state_dict") and hasattr(each, "config")), None
+    )
+
+
+def hash_model(model: Any) -> str:
+    import torch
+
+    config = {name: value for name, value in model.config.to_dict().items() if name not in _BOOKKEEPING}
+    # An adapter that is switched off, or scaled, has the same weights.
+    adapters = [[getattr(each, name, None) for name in ("disable_adapters", "scaling")] for each in model.modules()]
+    found = hashlib.sha256(json.dumps([config, adapters], sort_keys=True, default=lambda _: "").encode())
+    for name, weights in model.state_dict().items():
+        if weights.is_meta:
+            raise InputError(f"The weights of {name} are not in memory. Save the model, and give its folder.")
+        found.update(name.encode())
+        found.update(weights.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+    return found.hexdigest()

@@ -46,6 +46,7 @@ class Question:
 class ArmQuestions(NamedTuple):
     questions: list[Question]
     places: Places
+    positions: NDArray[np.intp]  # in the task's items
     keys: NDArray[np.int64]
     group: int  # one key for them all
 
@@ -105,7 +106,7 @@ class Plan:
             questions = [self.question(arm, position) for position in arm.items]
             keys = np.array([question.key for question in questions], "<i8")
             group = key(hashlib.sha256(keys.tobytes()).hexdigest())
-            self._asked[name] = ArmQuestions(questions, np.arange(len(keys)), keys, group)
+            self._asked[name] = ArmQuestions(questions, np.arange(len(keys)), np.array(arm.items), keys, group)
         return self._asked[name]
 
     def question(self, arm: Arm, position: int) -> Question:

@@ -8,7 +8,7 @@ import numpy as np
 
 from datedrift_core.keys import shuffled
 from datedrift_core.store.shards import Shard
-from datedrift_core.sweep.plan import Cell, Places, Setting, Work
+from datedrift_core.sweep.plan import Cell, Setting, Work
 
 CALL_SIZE = 1024
 _GENERATED_TOGETHER = 256  # decoding is slow in small batches, so several days go into one call
@@ -71,11 +71,6 @@ def _families(settings: Work) -> list[list[Setting]]:
     return list(families.values())
 
 
-def _positions(setting: Setting) -> Places:
-    items = setting.arm.items
-    return np.arange(items.start, items.stop, items.step) if isinstance(items, range) else np.array(items, np.intp)
-
-
 def _pieces(family: Work, size: int) -> Iterator[tuple[list[Cell], float]]:
     """A family's cells, item by item and cut between items, with about how many different prompts each piece has."""
     first = next(iter(family))
@@ -83,21 +78,19 @@ def _pieces(family: Work, size: int) -> Iterator[tuple[list[Cell], float]]:
     weight = max(different / len(family), size / _MOST_CELLS)
     batch_size, repeat = first.arm.levels["batch_size"] or 1, first.arm.levels["repeat"]
     step = max(round(size / weight) // len(family) // batch_size, 1) * batch_size
-    asked = np.zeros(len(first.arm.task.items), bool)
+    is_asked = np.zeros(len(first.arm.task.items), bool)
     for setting, places in family.items():
-        asked[_positions(setting)[places]] = True
-    positions = np.flatnonzero(asked)
+        is_asked[setting.asked.positions[places]] = True
+    positions = np.flatnonzero(is_asked)
     if repeat:
         positions = np.random.default_rng(repeat).permutation(positions)
-    for start in range(0, len(positions), step):
-        turns = np.full(len(asked), -1)
-        turns[positions[start : start + step]] = np.arange(len(positions[start : start + step]))
-        cells, order = [], []
+    for piece in np.split(positions, range(step, len(positions), step)):
+        by_item: dict[int, list[Cell]] = {position: [] for position in piece.tolist()}
         for setting, places in family.items():
-            turn = turns[_positions(setting)[places]]
-            cells += setting.cells(places[turn >= 0])
-            order.append(turn[turn >= 0])
-        yield [cells[place] for place in np.concatenate(order).argsort(kind="stable").tolist()], len(cells) * weight
+            for cell in setting.cells(places[np.isin(setting.asked.positions[places], piece, kind="table")]):
+                by_item[setting.arm.items[cell.place]].append(cell)
+        cells = list(itertools.chain(*by_item.values()))
+        yield cells, len(cells) * weight
 
 
 def share(whole: Work, shard: Shard) -> Work:
@@ -114,9 +107,9 @@ def share(whole: Work, shard: Shard) -> Work:
         for family in row:
             counts = np.zeros(len(family[0].arm.task.items), np.int64)
             for setting in family:
-                counts[_positions(setting)] += 1
+                counts[setting.asked.positions] += 1
             # Each row starts at another shard, so that the odd cells do not all fall to the first.
             owners = ((before + counts.cumsum() - counts) * shard.of // total + turn) % shard.of + 1
             before += int(counts.sum())
-            own |= {setting: np.flatnonzero(owners[_positions(setting)] == shard.number) for setting in family}
+            own |= {each: np.flatnonzero(owners[each.asked.positions] == shard.number) for each in family}
     return {setting: places for setting, places in own.items() if len(places)}

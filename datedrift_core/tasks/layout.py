@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from string import ascii_uppercase
-from typing import Any
 
 from datedrift_core.errors import InputError, log, suggest
 from datedrift_core.tables import Row, Table, as_text, is_blank, limits, plain_name
+from datedrift_core.tables.table import leaves
 
 #: Each part's usual column names. The first wins over the others; two of the others are ambiguous.
 NAMES = {
@@ -205,17 +205,9 @@ def only(value: object) -> object:
 
 
 def _flatten(table: Table) -> Table:
-    """Nested objects become columns such as `question.stem`."""
-
-    def leaves(entry: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-        flat: dict[str, Any] = {}
-        for key, value in entry.items():
-            flat |= leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-        return flat
-
     if not any(isinstance(value, dict) for row in table.rows for value in row.values.values()):
         return table
-    entries = [leaves(row.values) for row in table.rows]
+    entries = [dict(leaves(row.values)) for row in table.rows]
     absent = dict.fromkeys(name for entry in entries for name, value in entry.items() if not is_blank(value))
     limits.check_shape(table.path, len(entries), len(absent))
     rows = (Row(row.place, absent | entry) for row, entry in zip(table.rows, entries, strict=True))

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -25,6 +25,7 @@ from datedrift_core.store.importers.log import Choices, Log, shorten
 from datedrift_core.store.importers.prompt_date import dated
 from datedrift_core.store.parts import KEYS
 from datedrift_core.tables import Table, as_text, read_table
+from datedrift_core.tables.table import leaves
 
 #: Smaller files go through the reader of all tables, which also takes an export that a spreadsheet has saved again.
 LARGE_CSV_BYTES = 8 * 2**20
@@ -95,14 +96,9 @@ def _read(path: Path, choices: Choices) -> tuple[Table, pd.DataFrame]:
         raise InputError(f"{path} is damaged or cut short ({str(error)[:200]}). Write it again.") from None
     known = [*_PARTS, *(alias for aliases in _ALIASES.values() for alias in aliases), *choices.columns.values()]
     table = read_table(path, expect=known)
-    rows = [dict(_flat(row.values)) for row in table.rows]
+    rows = [dict(leaves(row.values)) for row in table.rows]
     raw = pd.DataFrame(rows, dtype=object, columns=None if rows else table.header)
     return replace(table, header=tuple(raw)), raw
-
-
-def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        yield from _flat(value, f"{prefix}{name}.") if isinstance(value, dict) else [(f"{prefix}{name}", value)]
 
 
 def _large_export(path: Path) -> pd.DataFrame | None:

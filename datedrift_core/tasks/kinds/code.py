@@ -4,6 +4,7 @@ import ast
 import builtins
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from datedrift_core.errors import InputError
 from datedrift_core.tables import Row
@@ -85,11 +86,9 @@ def _entry_point(item: Item) -> str:
 def _preamble(stub: str) -> str:
     """The stub's imports and helpers, which a reply need not repeat. Nothing, where the question is prose."""
     for source in (stub, f"{stub.rstrip()}\n    pass"):
-        try:
+        with suppress(SyntaxError):
             if any(isinstance(node, ast.FunctionDef | ast.ClassDef) for node in parse(source).body):
                 return source
-        except SyntaxError:
-            continue
     return ""
 
 

@@ -143,7 +143,6 @@ MOVED = {
     "sweep.hosted": "sweep.grading",
     "sweep.needs": "sweep.estimate",
     "sweep.rows": "sweep.grading",
-    "sweep.runner:carry_out": "sweep.runner:_run_plan",
     "sweep.screen": "sweep.screened_sweep",
     "sweep.screen:screen": "sweep.screened_sweep:sweep_screened",
     "sweep.tally": "sweep.session",

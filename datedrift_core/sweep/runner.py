@@ -4,10 +4,8 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from functools import partial
 from pathlib import Path
 
-from datedrift_core import moved
 from datedrift_core.engines import Settings
 from datedrift_core.errors import InputError, log
 from datedrift_core.store import Run, load_run
@@ -24,8 +22,6 @@ from datedrift_core.sweep.schedule import share
 from datedrift_core.sweep.screened_sweep import sweep_screened, unscreened_notes
 from datedrift_core.sweep.session import Session, Tally
 from datedrift_core.sweep.watch import WatchPlan, days_with_answers
-
-__getattr__ = partial(moved.lookup, __name__)
 
 
 def run_folder(study: Study, out: str | Path | None) -> Path:
@@ -50,7 +46,7 @@ def sweep(study: Study, folder: Path, shard: Shard | None = None) -> Path:
     if study.watch:
         _watch(study, folder)
     else:
-        _run_plan(Plan(study), folder, shard)
+        carry_out(Plan(study), folder, shard)
     return folder
 
 
@@ -61,15 +57,15 @@ def _watch(study: Study, folder: Path) -> None:
         log.info(f"{folder} has its {done} days, so nothing was asked. To go on, raise `watch.days`.")
         return
     try:
-        _run_plan(plan, folder)
+        carry_out(plan, folder)
     except InputError:
         if plan.watch.today() == plan.today:
             raise
         log.warning(f"Midnight came before {plan.today} was complete. Its answers are kept; the new day starts now.")
-        _run_plan(WatchPlan(study, days_with_answers(folder)), folder)
+        carry_out(WatchPlan(study, days_with_answers(folder)), folder)
 
 
-def _run_plan(plan: Plan, run: Path, shard: Shard | None = None) -> None:
+def carry_out(plan: Plan, run: Path, shard: Shard | None = None) -> None:
     """A model that fails does so alone: the error comes at the end, when all else is saved."""
     study, folder = plan.study, shard.folder(run) if shard else run
     if (run / MANIFEST).exists() and "study" not in read_manifest(run):

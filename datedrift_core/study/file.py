@@ -1,4 +1,4 @@
-"""Read a study from a file, a bundled name, a mapping or Papermill's parameters, with one validation for all."""
+"""Read a study from a file, a bundled name or a mapping, with one validation for all."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from datedrift_core.errors import InputError, suggest
 from datedrift_core.moved import lookup
 from datedrift_core.study.schema import Decoding, Executor, Model, Study, Task
 from datedrift_core.study.section import as_list
-from datedrift_core.study.yaml_text import parse_yaml
+from datedrift_core.study.yaml_text import copied, parse_yaml
 from datedrift_core.tables import read_text
 
 __getattr__ = partial(lookup, __name__)
@@ -54,7 +54,7 @@ def _read(source: StudySource, heirs: Sequence[Path] = ()) -> tuple[dict[str, An
     if isinstance(source, Study):
         source = source.as_given()
     if isinstance(source, Mapping):
-        data, place, folder = _copied(source), "study", Path.cwd()
+        data, place, folder = copied(source), "study", Path.cwd()  # overrides must not change the caller's mapping
     else:
         path = _find(source, Path())
         if path.resolve() in heirs:
@@ -65,13 +65,6 @@ def _read(source: StudySource, heirs: Sequence[Path] = ()) -> tuple[dict[str, An
             raise InputError(f"{place}, extends: name one study file or bundled study, not {parent!r:.80}.")
         data = {**_inherited(_find(parent, folder, f"{place}, extends: "), heirs), **data}
     return data, place, folder
-
-
-def _copied(value: Any) -> Any:
-    """Overrides must not change the caller's mapping, and a model in memory must not be copied."""
-    if isinstance(value, Mapping):
-        return {key: _copied(each) for key, each in value.items()}
-    return list(map(_copied, value)) if isinstance(value, list) else value
 
 
 def _inherited(path: Path, heirs: Sequence[Path]) -> dict[str, Any]:

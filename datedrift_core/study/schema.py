@@ -15,7 +15,7 @@ from datedrift_core.study.api import Served, Watch, is_served, respelled
 from datedrift_core.study.days import expand_dates
 from datedrift_core.study.factors import NOT_IN_A_FILE, Dtype, Factors, full_dtype_name
 from datedrift_core.study.section import Count, Fields, OneOrMore, Section, as_list, beside_study, repeated
-from datedrift_core.study.yaml_text import with_decimals_as
+from datedrift_core.study.yaml_text import copied
 from datedrift_core.tasks import own as own_task
 from datedrift_core.tasks.harness import HARNESS
 from datedrift_core.tasks.kinds import KINDS
@@ -43,7 +43,7 @@ def _python_value(value: Any) -> Any:
 #: A `Task` or `Model` made in Python. A run records only that there was one.
 PythonValue = Annotated[Any, BeforeValidator(_python_value), PlainSerializer(bool)]
 #: A template prints its variables, so `1.10` stays as it was written.
-Variables = Annotated[dict[str, Any], BeforeValidator(partial(with_decimals_as, str))]
+Variables = Annotated[dict[str, Any], BeforeValidator(partial(copied, decimals_as=str))]
 ExistingPath = Annotated[Path, BeforeValidator(_existing)]
 Text = Annotated[str, Field(min_length=1)]
 

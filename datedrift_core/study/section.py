@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from datedrift_core.errors import suggest
-from datedrift_core.study.yaml_text import with_decimals_as
+from datedrift_core.study.yaml_text import copied
 
 
 class Section(BaseModel):
@@ -70,7 +70,7 @@ def whole_number(value: Any) -> Any:
 
 
 #: Fields for another program, in which a number must be a number.
-Fields = Annotated[dict[str, Any], BeforeValidator(partial(with_decimals_as, float))]
+Fields = Annotated[dict[str, Any], BeforeValidator(partial(copied, decimals_as=float))]
 Count = Annotated[int, BeforeValidator(whole_number), Field(gt=0)]
 Whole = Annotated[int, BeforeValidator(whole_number), Field(ge=0)]
 OneOrMore = BeforeValidator(as_list)

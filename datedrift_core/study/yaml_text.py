@@ -1,6 +1,7 @@
 """YAML, read strictly: dates and decimals stay text, a key is given once, and aliases cannot multiply it."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
@@ -17,12 +18,13 @@ class DecimalText(str):
     """A decimal without quotes. It is text as an id or a name, and a number in another program's fields."""
 
 
-def with_decimals_as(kind: type, value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: with_decimals_as(kind, each) for name, each in value.items()}
+def copied(value: Any, decimals_as: type = DecimalText) -> Any:
+    """Its mappings and lists are new. Nothing else is, since it may hold a model in memory."""
+    if isinstance(value, Mapping):
+        return {name: copied(each, decimals_as) for name, each in value.items()}
     if isinstance(value, list):
-        return [with_decimals_as(kind, each) for each in value]
-    return kind(value) if isinstance(value, DecimalText) else value
+        return [copied(each, decimals_as) for each in value]
+    return decimals_as(value) if isinstance(value, DecimalText) else value
 
 
 class _Loader(yaml.SafeLoader):

@@ -8,7 +8,7 @@ import numpy as np
 
 from datedrift_core.keys import shuffled
 from datedrift_core.store.shards import Shard
-from datedrift_core.sweep.plan import Cell, Setting, Work
+from datedrift_core.sweep.plan import Cell, Places, Setting, Work
 
 CALL_SIZE = 1024
 _GENERATED_TOGETHER = 256  # decoding is slow in small batches, so several days go into one call
@@ -101,7 +101,7 @@ def share(whole: Work, shard: Shard) -> Work:
     rows: dict[tuple[object, ...], list[list[Setting]]] = defaultdict(list)
     for family in _families(whole):
         rows[*_lane(family[0]), family[0].arm.levels["shots"], family[0].frame.channel].append(family)
-    own = {}
+    own: dict[Setting, Places] = {}
     for turn, row in enumerate(rows.values()):
         total, before = sum(len(setting.arm.items) for family in row for setting in family), 0
         for family in row:

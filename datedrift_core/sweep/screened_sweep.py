@@ -148,4 +148,4 @@ def _by_series(series: list[_Series], rows: pd.DataFrame) -> Iterator[tuple[_Ser
 
 
 def _by_day(cells: Mask) -> list[tuple[int, Places]]:
-    return [(day, np.flatnonzero(cells[:, day])) for day in np.flatnonzero(cells.any(axis=0))]
+    return [(day, np.flatnonzero(cells[:, day])) for day in np.flatnonzero(cells.any(axis=0)).tolist()]

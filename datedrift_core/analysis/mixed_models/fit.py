@@ -1,7 +1,6 @@
 """Fit a model's variance components in the way that its design allows, and give each an interval."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,20 +14,16 @@ from datedrift_core.analysis.mixed_models.reml import fit_reml
 
 CLOSED_FORM, SPARSE_REML = "REML in closed form", "sparse REML"
 _STEPS = 200
-
-
-class Fit(NamedTuple):
-    #: A row for each term: `variance`, its interval `low` to `high`, and `unclipped`, which is unbiased and so possibly
-    #: negative in a balanced design, and the variance itself in any other.
-    table: pd.DataFrame
-    method: str
-    converged: bool
+Fit = tuple[pd.DataFrame, str, bool]
 
 
 def fit(layout: Layout, terms: Sequence[Term], values: Floats, fixed: Floats) -> Fit:
-    """`terms` ends in the residual. `fixed` has a column for each fixed effect but the mean, and so often none."""
+    """A row for each term (`variance`, `low`, `high`, `unclipped`), the method, and whether it converged.
+
+    `terms` ends in the residual. `fixed` has a column for each fixed effect but the mean, and so often none.
+    """
     if np.ptp(values) == 0:
-        return Fit(_zeros(terms), CLOSED_FORM, True)
+        return _zeros(terms), CLOSED_FORM, True
     for term in sorted(terms[:-1], key=layout.groups):
         if (collapsed := _by_group(layout, term, values)) is not None:
             return _fit_collapsed(layout, terms, term, collapsed, fixed)
@@ -37,28 +32,24 @@ def fit(layout: Layout, terms: Sequence[Term], values: Floats, fixed: Floats) ->
         fixed = orth(fixed - fixed.mean(axis=0))
         values = values - fixed @ (fixed.T @ values)
         spent, orthogonal = _spent_degrees(layout, terms, fixed)
-    degrees = np.array([layout.degrees(terms)[term] for term in terms])
+    degrees = layout.degrees(terms)
     balanced = orthogonal and layout.is_balanced(terms) and (degrees - spent > 0.5).all()
     rough, jackknife = moments(layout, terms, values, balanced)
     if balanced:
-        variances, unclipped, converged = fit_balanced(layout, terms, values, spent)
+        variances, unclipped, converged = _fit_balanced(layout, terms, values, degrees - spent)
     else:
         variances, converged = fit_reml(layout, terms, values, rough, fixed)
         unclipped = variances
     low, high = _bounds(layout, terms, variances, jackknife, np.maximum(layout.working_degrees(terms) - spent, 1)).T
     table = pd.DataFrame({"variance": variances, "low": low, "high": high, "unclipped": unclipped})
-    return Fit(table, CLOSED_FORM if balanced else SPARSE_REML, converged)
+    return table, CLOSED_FORM if balanced else SPARSE_REML, converged
 
 
-def fit_balanced(
-    layout: Layout, terms: Sequence[Term], values: Floats, spent: Floats | int = 0
+def _fit_balanced(
+    layout: Layout, terms: Sequence[Term], values: Floats, degrees: Floats
 ) -> tuple[Floats, Floats, bool]:
-    """From the mean squares: REML's variances, the unbiased ones, and whether REML converged.
-
-    `spent` holds the degrees of freedom of each term that fixed effects took, if the values are their residuals.
-    """
+    """From the mean squares: REML's variances, the unbiased ones, and whether REML converged."""
     squares = {term: effect @ effect for term, effect in layout.strata(terms, values - values.mean())}
-    degrees = np.array([layout.degrees(terms)[term] for term in terms], float) - spent
     observed = np.array([squares[term] for term in terms]) / degrees
     expected = layout.carried(terms) * np.array([[layout.rows / layout.groups(term)] for term in terms])
     unbiased = np.asarray(np.linalg.solve(expected, observed), float)
@@ -107,10 +98,11 @@ def _fit_collapsed(layout: Layout, terms: Sequence[Term], finest: Term, values: 
     smaller = Layout({name: layout.parent(frozenset([name]), finest) for name in sorted(finest - {RESIDUAL})})
     kept = [*(term for term in terms if term < finest), finest]
     columns = [found for column in fixed.T if (found := _by_group(layout, finest, column)) is not None]
-    inner = fit(smaller, [*kept[:-1], smaller.residual], values, np.reshape(columns, (-1, len(values))).T)
+    fixed = np.reshape(columns, (-1, len(values))).T
+    inner, method, converged = fit(smaller, [*kept[:-1], smaller.residual], values, fixed)
     table = _zeros(terms)
-    table.iloc[[terms.index(term) for term in kept]] = inner.table.to_numpy()
-    return inner._replace(table=table)
+    table.iloc[[terms.index(term) for term in kept]] = inner.to_numpy()
+    return table, method, converged
 
 
 def _zeros(terms: Sequence[Term]) -> pd.DataFrame:

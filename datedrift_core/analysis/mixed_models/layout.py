@@ -25,7 +25,7 @@ def numbered(cells: pd.DataFrame, keys: Sequence[str]) -> Codes:
 
 
 def is_constant(column: pd.Series) -> bool:
-    return column.empty or bool((column == column.iloc[0]).all())
+    return column.empty or bool((column == column.iloc[0]).to_numpy(bool, na_value=False).all())
 
 
 class Layout:
@@ -86,17 +86,16 @@ class Layout:
         """The inner products of the terms' covariance patterns."""
         return np.array([[self.pairs(a | b) for b in terms] for a in terms])
 
-    def degrees(self, terms: Iterable[Term]) -> dict[Term, int]:
+    def degrees(self, terms: Sequence[Term]) -> Floats:
         """Degrees of freedom: exact for a balanced design, a lower bound otherwise."""
         degrees: dict[Term, int] = {}
         for term in sorted(terms, key=len):
             degrees[term] = self.groups(term) - 1 - sum(df for other, df in degrees.items() if other < term)
-        return degrees
+        return np.array([degrees[term] for term in terms], float)
 
     def working_degrees(self, terms: Sequence[Term]) -> Floats:
         """The count is too low for a sparse design's fine terms; no balanced design falls below the second figure."""
-        counted = self.degrees(terms)
-        return np.array([max(counted[term], self.groups(term) / 2 ** len(term), 1) for term in terms], float)
+        return np.maximum(self.degrees(terms), [max(self.groups(term) / 2 ** len(term), 1) for term in terms])
 
     def carried(self, terms: Sequence[Term]) -> Floats:
         """How much of each finer term's variance (columns) stays in the mean of a term's group (rows)."""

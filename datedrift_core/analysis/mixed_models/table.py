@@ -10,7 +10,7 @@ import pandas as pd
 from datedrift_core.analysis.mixed_models.fit import fit
 from datedrift_core.analysis.mixed_models.layout import RESIDUAL, Floats, Layout
 from datedrift_core.analysis.mixed_models.reml import fixed_effects
-from datedrift_core.analysis.mixed_models.terms import choose_terms
+from datedrift_core.analysis.mixed_models.terms import choose_terms, confounded_terms
 from datedrift_core.errors import InputError, suggest
 
 #: With this many levels or fewer, a standard deviation's interval spans a factor of four or more.
@@ -30,6 +30,10 @@ class Decomposition:
     notes: list[str]
     refused: dict[str, str] = field(default_factory=dict)  # each term without a number of its own, and the reason
     fixed: pd.DataFrame | None = None  # term, estimate, standard_error; only where the model has a design matrix
+
+    @classmethod
+    def unfitted(cls, rows: int, refused: dict[str, str]) -> "Decomposition":
+        return cls(pd.DataFrame(columns=COLUMNS), rows, "", False, [], list(dict.fromkeys(refused.values())), refused)
 
     @property
     def components(self) -> dict[str, float]:
@@ -79,29 +83,30 @@ def fit_terms(
     refused = {":".join(term): reason.format(name) for name in constant for term in wanted if name in term}
     wanted = [term for term in wanted if ":".join(term) not in refused]
     layout = Layout({name: codes[name] for name in chain(*wanted)} or codes)
-    matrix = None if design is None else design.to_numpy(float)
-    model = choose_terms(layout, wanted, matrix)
-    terms, refused = list(model.terms.values()), refused | model.refused
-    notes = list(dict.fromkeys(refused.values()))
+    matrix = np.ones((layout.rows, 1)) if design is None else design.to_numpy(float)
+    named, inseparable = choose_terms(layout, wanted, matrix)
+    terms, confounded = list(named.values()), confounded_terms(layout, named)
+    refused |= inseparable
+    refused |= dict.fromkeys(confounded, f"This design cannot separate {', '.join(confounded)}, so they get no number.")
     if len(terms) == 1:
-        return Decomposition(pd.DataFrame(columns=COLUMNS), layout.rows, "", False, [], notes, refused)
-    result = fit(layout, terms, values, np.empty((layout.rows, 0)) if matrix is None else matrix[:, 1:])
-    variances, fixed = result.table["variance"].to_numpy(), None
-    frame = result.table.assign(term=list(model.terms), levels=[layout.groups(term) for term in terms])
+        return Decomposition.unfitted(layout.rows, refused)
+    frame, method, converged = fit(layout, terms, values, matrix[:, 1:])
+    variances, fixed = frame["variance"].to_numpy(), None
+    frame = frame.assign(term=list(named), levels=[layout.groups(term) for term in terms])
     frame = frame.assign(sd=np.sqrt(variances), share=variances / (variances.sum() or np.nan))
-    frame = frame.loc[~frame["term"].isin(model.confounded), COLUMNS].reset_index(drop=True)
+    frame = frame.loc[~frame["term"].isin(confounded), COLUMNS].reset_index(drop=True)
     if design is not None:
-        estimates, errors = fixed_effects(layout, terms, variances, values, design.to_numpy(float))
+        estimates, errors = fixed_effects(layout, terms, variances, values, matrix)
         fixed = pd.DataFrame({"term": design.columns, "estimate": estimates, "standard_error": errors})
-    notes += _cautions(frame, response, result.converged)
+    notes = [*dict.fromkeys(refused.values()), *_cautions(frame, response, converged)]
     if design is None and (most := layout.sizes(frozenset(layout.factors)).max()) > 1:
         notes.append(
             f"Up to {most:,.0f} rows have the same {', '.join(layout.factors)}, and count as replicates. If they "
             "differ in something else, such as the model or the task, name that column too or keep one of its levels."
         )
-    if layout.degrees(terms)[layout.residual] <= 0 and not model.confounded:
+    if layout.degrees(terms)[-1] <= 0 and not confounded:
         notes.append("The terms leave the residual few or no degrees of freedom, so its size rests on the model.")
-    return Decomposition(frame, layout.rows, result.method, result.converged, model.confounded, notes, refused, fixed)
+    return Decomposition(frame, layout.rows, method, converged, confounded, notes, refused, fixed)
 
 
 def _check_names(table: pd.DataFrame, response: str, random: list[str]) -> None:

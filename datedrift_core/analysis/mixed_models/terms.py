@@ -1,7 +1,6 @@
 """Which terms of a model a design can separate."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -10,44 +9,38 @@ from scipy.sparse.csgraph import connected_components
 from datedrift_core.analysis.mixed_models.layout import MEAN, RESIDUAL, Floats, Layout, Term
 
 
-@dataclass
-class Model:
-    terms: dict[str, Term] = field(default_factory=dict)  # the residual comes last
-    confounded: list[str] = field(default_factory=list)  # fitted, but only sums of them mean anything
-    refused: dict[str, str] = field(default_factory=dict)  # each term that gets no number of its own, and why
+def choose_terms(
+    layout: Layout, wanted: Sequence[Sequence[str]], design: Floats
+) -> tuple[dict[str, Term], dict[str, str]]:
+    """The terms to fit, ending in the residual; and each wanted term that gets no number of its own, with the reason.
 
-
-def choose_terms(layout: Layout, wanted: Sequence[Sequence[str]], design: Floats | None = None) -> Model:
-    """The wanted terms, less those that cannot be separated from each other or from the fixed effects in `design`."""
-    model = Model()
+    Such a term cannot be separated from another, or from the fixed effects in `design`.
+    """
+    terms, refused = {}, {}
     names: dict[Term, list[Sequence[str]]] = {}
     for factors in sorted(wanted, key=len):
         name, term = ":".join(factors), layout.term(factors)
         mains = [main for factor in factors if (main := layout.term([factor])) in names]
         if term == layout.residual:
-            model.refused[name] = f"Each level of {name} has one row, so {name} is part of the residual."
+            refused[name] = f"Each level of {name} has one row, so {name} is part of the residual."
         elif len(factors) == len(mains) == 2 and term in mains:
             inner, outer = factors if term == mains[0] else factors[::-1]
-            model.refused[name] = f"{inner} is nested in {outer}, so there is no separate {name}."
+            refused[name] = f"{inner} is nested in {outer}, so there is no separate {name}."
         elif term in names and len(names[term][0]) < len(factors):
-            model.refused[name] = f"{name} is the same grouping as {':'.join(names[term][0])}, which includes it."
+            refused[name] = f"{name} is the same grouping as {':'.join(names[term][0])}, which includes it."
         elif len(factors) == len(mains) == 2 and not _has_cycle(layout, *mains):
-            model.refused[name] = f"{' and '.join(factors)} are not varied together, so {name} cannot be estimated."
-        elif design is not None and _spanned(layout, term, design):
-            model.refused[name] = f"The fixed terms already fit every level of {name}, so it has no variance left."
+            refused[name] = f"{' and '.join(factors)} are not varied together, so {name} cannot be estimated."
+        elif _spanned(layout, term, design):
+            refused[name] = f"The fixed terms already fit every level of {name}, so it has no variance left."
         else:
             names.setdefault(term, []).append(factors)
     for term, aliases in names.items():
         spelled = [":".join(factors) for factors in aliases]
-        model.terms["+".join(spelled)] = term
+        terms["+".join(spelled)] = term
         if len(spelled) > 1:
             reason = f"{' and '.join(spelled)} always change together, so only their sum is given."
-            model.refused |= dict.fromkeys(spelled, reason)
-    model.terms[RESIDUAL] = layout.residual
-    model.confounded = _dependent(layout, model.terms)
-    reason = f"This design cannot separate {', '.join(model.confounded)}, so they get no number."
-    model.refused |= dict.fromkeys(model.confounded, reason)
-    return model
+            refused |= dict.fromkeys(spelled, reason)
+    return terms | {RESIDUAL: layout.residual}, refused
 
 
 def _spanned(layout: Layout, term: Term, design: Floats) -> bool:
@@ -67,8 +60,8 @@ def _has_cycle(layout: Layout, a: Term, b: Term) -> bool:
     return bool(cells > levels - parts)
 
 
-def _dependent(layout: Layout, terms: Mapping[str, Term]) -> list[str]:
-    """The terms whose covariance pattern is a combination of the others'."""
+def confounded_terms(layout: Layout, terms: Mapping[str, Term]) -> list[str]:
+    """The terms whose covariance pattern is a combination of the others'. Only sums of them mean anything."""
     overlaps = layout.overlaps([*terms.values(), MEAN])
     scale = np.sqrt(np.diag(overlaps))
     values, vectors = np.linalg.eigh(overlaps / np.outer(scale, scale))

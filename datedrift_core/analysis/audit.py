@@ -74,7 +74,6 @@ class ModelAudit(Result):
     """
 
     question = "Is there a hidden date?"
-    chart = None
 
     def __init__(self, run: Run | None = None, targets: str | Sequence[str] = ()) -> None:
         self.run, self.models = run, [_stored_template(run, model) for model in run.models["model"]] if run else []

@@ -43,7 +43,6 @@ class Patterns(Result):
     """
 
     question = "Is any day better in general?"
-    table, chart, text, warnings, tests = pd.DataFrame(), None, "", [], 0
 
     def __init__(self, cells: pd.DataFrame) -> None:
         #: With the tests that the dates or the scores do not allow, whose `p` is missing.

@@ -35,7 +35,6 @@ def provider(run: Run) -> "Provider":
 class Provider(Result):
     __doc__ = provider.__doc__
     question = "What does a hosted model do from day to day?"
-    table, chart, text, warnings, tests = pd.DataFrame(), None, "", [], 0
 
     def __init__(self, run: Run) -> None:
         watched = watched_cells(run.cells)

@@ -1,8 +1,8 @@
 """What every analysis returns, and how it shows itself in Jupyter."""
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from html import escape
 from typing import ClassVar, NamedTuple
 
@@ -16,38 +16,33 @@ from datedrift_core.analysis.charts import theme
 MARK = "datedrift"
 
 
-class Result(ABC):
+class Result:
     """The answer to one question about a run. It shows itself in Jupyter, and `print` gives its text."""
 
     #: The question, as the report's first page asks it.
     question: ClassVar[str]
+    #: The figures. It is empty if the run cannot answer the question; `text` then says why.
+    table: pd.DataFrame
+    #: The finding in one to three sentences. The terminal, the notebooks and the report all print this.
+    text: str
 
-    @property
-    @abstractmethod
-    def table(self) -> pd.DataFrame:
-        """The figures. It is empty if the run cannot answer the question; `text` then says why."""
-
-    @property
-    @abstractmethod
+    # A result may assign any of these, or compute it on first use.
+    @cached_property
     def chart(self) -> alt.TopLevelMixin | None:
         """The main chart, or None where there is nothing to draw."""
+        return None
 
-    @property
-    @abstractmethod
-    def text(self) -> str:
-        """The finding in one to three sentences. The terminal, the notebooks and the report all print this."""
-
-    @property
+    @cached_property
     def warnings(self) -> list[str]:
         """Cautions that belong beside the finding."""
         return []
 
-    @property
+    @cached_property
     def methods(self) -> str:
         """Sentences for a paper's methods section. The report joins those of all results into one paragraph."""
         return ""
 
-    @property
+    @cached_property
     def tests(self) -> int:
         """How many significance tests the result makes. The report gives their sum."""
         return 0

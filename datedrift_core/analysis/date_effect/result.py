@@ -85,7 +85,7 @@ class DateEffect(Result):
         doubts = 2 * methods.signed_as(rows, self._run.signatures, "answer", "sampled") + among(rows, guesses)
         return next(rows.assign(doubts=doubts).sort_values(["doubts", "sd"], ascending=[True, False]).itertuples())
 
-    @property
+    @cached_property
     def text(self) -> str:
         rows = self.table
         if rows.empty:
@@ -100,7 +100,7 @@ class DateEffect(Result):
         still = f"; {len(others) - len(moved)} did not move" * (len(moved) < len(others))
         return f"{text} For {count(len(moved), 'other score')} it is {sizes} ({items} items){still}."
 
-    @property
+    @cached_property
     def chart(self) -> Chart:
         if self.table.empty:
             return None
@@ -113,7 +113,7 @@ class DateEffect(Result):
             detail += f" This is the setting that moves most: {setting}."
         return charts.score_by_date(daily, title=(heading, detail))
 
-    @property
+    @cached_property
     def warnings(self) -> list[str]:
         rows, run = self.table, self._run
         if rows.empty:
@@ -125,7 +125,7 @@ class DateEffect(Result):
         left_out = f"Not compared, having fewer than two dates or asking for the date: {self._names.several(others)}."
         return found + [left_out] * (not others.empty)
 
-    @property
+    @cached_property
     def methods(self) -> str:
         paragraph = methods.methods(self.table, self._series, self._run.signatures)
         return " ".join(paragraph and paragraph + screening_text.methods(self.screening))

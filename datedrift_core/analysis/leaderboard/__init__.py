@@ -61,7 +61,6 @@ def compare(run: Run, a: str, b: str) -> "Comparison":
 class Leaderboard(Result):
     __doc__ = leaderboard.__doc__
     question = "Which rankings hold?"
-    table, text, warnings, tests, methods = pd.DataFrame(), "", [], 0, ""
 
     def __init__(self, cells: pd.DataFrame, first: str | None = None) -> None:
         panels = [panel for panel in shared_panels(cells) if len(panel.models) > 1]
@@ -74,7 +73,7 @@ class Leaderboard(Result):
         self.warnings = [*cautions(self._boards), *screened]
         self.tests, self.methods = len(self.pairs), _METHODS if panels else ""
 
-    @property
+    @cached_property
     def chart(self) -> alt.VConcatChart | None:
         return rank_intervals(self._boards)
 
@@ -114,7 +113,7 @@ class Comparison(Leaderboard):
         if len(self.leads) < 2:
             self.text = "".join(self.leads) or "The two models share no item of any benchmark. Run both in one study."
 
-    @property
+    @cached_property
     def chart(self) -> alt.VConcatChart | None:
         return self.pairs_chart
 

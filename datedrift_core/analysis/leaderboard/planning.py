@@ -30,7 +30,6 @@ class StudySizes(Result):
     """`items_needed` is missing where the run cannot tell whether any number is enough; see `items_at_least` then."""
 
     question = "How many items and days settle a gap?"
-    table, chart, text = pd.DataFrame(), None, ""
 
     def __init__(self, plans: pd.DataFrame) -> None:
         self.table, self.text = plans, needs(plans)
@@ -44,7 +43,6 @@ class Ranges(Result):
     """
 
     question = "What range should I expect from another study?"
-    table, chart, text = pd.DataFrame(), None, ""
 
     def __init__(self, expected: pd.DataFrame, marks: pd.DataFrame | None = None, note: str = "") -> None:
         self.chart, self.text = range_curves(expected, marks, note), ranges(expected)

@@ -49,7 +49,6 @@ def compare_paper(run: Run) -> "PaperComparison":
 class PaperComparison(Result):
     __doc__ = compare_paper.__doc__
     question = "How do my figures compare with the paper's?"
-    table, chart, text, warnings = pd.DataFrame(), None, "", []
 
     def __init__(self, run: Run) -> None:
         self._cells, self._series = run.cells, dated_cells(run.cells)

@@ -1,6 +1,7 @@
 """What should be done about the date? Finding no loss does not show that there is none, so the default is to pin."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import altair as alt
@@ -60,7 +61,6 @@ def remedies(run: Run, average_over: int = 5, tolerance: float = 1.0) -> "Remedi
 class Remedies(Result):
     __doc__ = remedies.__doc__
     question = "What should I do?"
-    table, text, warnings, tests = pd.DataFrame(), "", [], 0
 
     def __init__(self, run: Run, average_over: int, tolerance: float) -> None:
         cells = self._cells = run.cells
@@ -79,7 +79,7 @@ class Remedies(Result):
         self.cost_text = "\n".join(costs(self.options))
         self.usefulness_text = "\n".join(knowing_the_date(self.usefulness, self.options))
 
-    @property
+    @cached_property
     def chart(self) -> alt.VConcatChart | None:
         return trade_offs(self.options, self.usefulness)
 

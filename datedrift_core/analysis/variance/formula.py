@@ -12,7 +12,7 @@ import pandas as pd
 import patsy  # type: ignore[import-untyped, unused-ignore]
 
 from datedrift_core.analysis.mixed_models.layout import RESIDUAL
-from datedrift_core.analysis.mixed_models.table import COLUMNS, Decomposition, fit_terms, numbers
+from datedrift_core.analysis.mixed_models.table import Decomposition, fit_terms, numbers
 from datedrift_core.analysis.phrases import count, listing
 from datedrift_core.analysis.result import Result
 from datedrift_core.analysis.screening import on_whole_days
@@ -43,23 +43,20 @@ class MixedModel(Result):
     question = "What does this model say?"
 
     def __init__(self, cells: pd.DataFrame, formula: str) -> None:
-        self.formula, self._given = formula, len(cells)
+        self.formula = formula
         self._response, self._fixed, self._random, self._named = _parse(formula, cells)
         self.cells = _usable(cells, self._response, self._named)
-        self._fit = fit = self._fit_to(self.cells)
+        fit = self._fit_to(self.cells)
+        self.table = fit.table.drop(columns=["share", "unclipped"])
         self.fixed = pd.DataFrame(columns=["term", "estimate", "standard_error"]) if fit.fixed is None else fit.fixed
         self.refused, self.method = fit.refused, fit.method
+        self.text, self.warnings = self._finding(), self._cautions(fit.notes, len(cells) - len(self.cells))
 
-    @property
-    def table(self) -> pd.DataFrame:
-        return self._fit.table.drop(columns=["share", "unclipped"])
-
-    @property
+    @cached_property
     def chart(self) -> alt.TopLevelMixin | None:
         return terms_chart(self.table, self._response)
 
-    @property
-    def text(self) -> str:
+    def _finding(self) -> str:
         if self.table.empty:
             return " ".join(["No random term of this formula can be fitted.", *dict.fromkeys(self.refused.values())])
         top = self.table.loc[self.table["variance"].idxmax()]
@@ -68,10 +65,9 @@ class MixedModel(Result):
         fitted = f"Fitted `{self.formula}` to {count(len(self.cells), 'cell')} by {self.method}."
         return " ".join(filter(None, [fitted, largest, refused]))
 
-    @property
-    def warnings(self) -> list[str]:
-        notes, cells = list(dict.fromkeys([*self.refused.values(), *self._fit.notes])), self.cells
-        if left_out := self._given - len(cells):
+    def _cautions(self, notes: list[str], left_out: int) -> list[str]:
+        notes, cells = list(dict.fromkeys([*self.refused.values(), *notes])), self.cells
+        if left_out:
             notes.append(f"Left out: {count(left_out, 'cell')} that are controls or duplicates, or lack a value.")
         others = [name for name in (*SERIES, "date") if cells[name].nunique() > 1] + varied(cells)
         if others := [name for name in others if name not in (*self._named, "device")]:
@@ -124,7 +120,7 @@ class MixedModel(Result):
         if len(cells) < 3:
             refused[self._response] = f"Fewer than 3 cells have a value of {self._response}."
         if len(cells) < 3 or not wanted:
-            return Decomposition(pd.DataFrame(columns=COLUMNS), len(cells), "", False, [], [], refused)
+            return Decomposition.unfitted(len(cells), refused)
         design, idle = self._design(cells)
         found = fit_terms(cells, numbers(cells[self._response]), wanted, self._response, design)
         found.refused.update(refused | idle)

@@ -63,28 +63,14 @@ class Variance(Result):
     question = "How does that compare with the other factors?"
 
     def __init__(self, cells: pd.DataFrame) -> None:
-        self._cells = cells
+        self._cells, effects = cells, factor_table(cells)
+        self.details = effects if effects["sd"].notna().any() else effects[:0]
+        self.table = self.details[[*KEYS, *_COLUMNS]]
+        self.text, self.warnings = finding(self.details), cautions(self.details)
 
     @cached_property
-    def details(self) -> pd.DataFrame:
-        table = factor_table(self._cells)
-        return table if table["sd"].notna().any() else table[:0]
-
-    @property
-    def table(self) -> pd.DataFrame:
-        return self.details[[*KEYS, *_COLUMNS]]
-
-    @property
     def chart(self) -> alt.TopLevelMixin | None:
         return charts.effects_chart(self.details)
-
-    @property
-    def text(self) -> str:
-        return finding(self.details)
-
-    @property
-    def warnings(self) -> list[str]:
-        return cautions(self.details)
 
     @cached_property
     def log_odds(self) -> pd.DataFrame:
@@ -122,7 +108,7 @@ class Variance(Result):
     def controls_chart(self) -> alt.TopLevelMixin | None:
         return charts.ratios_chart(self.controls)
 
-    @property
+    @cached_property
     def tests(self) -> int:
         return sum(int(table["p"].count()) for table in self._tested)
 
@@ -151,7 +137,7 @@ class Variance(Result):
         parts = [block.common for block in blocks(own) if block.key["reasoning"] == lead["reasoning"]]
         return sample(pd.concat(parts), _SAMPLE, fewest_dates=6)
 
-    @property
+    @cached_property
     def methods(self) -> str:
         rows = self.details.dropna(subset="sd")
         if rows.empty:

@@ -21,12 +21,18 @@ class Result:
 
     #: The question, as the report's first page asks it.
     question: ClassVar[str]
-    #: The figures. It is empty if the run cannot answer the question; `text` then says why.
-    table: pd.DataFrame
-    #: The finding in one to three sentences. The terminal, the notebooks and the report all print this.
-    text: str
 
     # A result may assign any of these, or compute it on first use.
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The figures. It is empty if the run cannot answer the question; `text` then says why."""
+        raise NotImplementedError
+
+    @cached_property
+    def text(self) -> str:
+        """The finding in one to three sentences. The terminal, the notebooks and the report all print this."""
+        raise NotImplementedError
+
     @cached_property
     def chart(self) -> alt.TopLevelMixin | None:
         """The main chart, or None where there is nothing to draw."""

@@ -24,7 +24,7 @@ def _listed(sentence: Callable[..., str]) -> Callable[..., list[str]]:
 
 headline, needs, ranges = map(_listed, (top_lead, planning.needs, planning.ranges))
 paper_ranges, no_date, factors = map(_listed, (paper.ranges_text, paper.no_date_text, paper.factors_text))
-advice, patterns = map(_listed, (remedies.advice, patterns_text))
+advice, patterns = _listed(remedies.advice), _listed(patterns_text)
 
 
 class Leaderboard(ranks.Board):

@@ -16,7 +16,7 @@ from datedrift_core.store import Run
 from datedrift_core.store.manifest import MANIFEST, read_manifest, read_plan
 from datedrift_core.store.shards import shard_folders
 from datedrift_core.tasks.benchmarks import canonical_name
-from datedrift_core.tasks.item import item_digest
+from datedrift_core.tasks.item import Item, item_digest
 from datedrift_core.tasks.sources import load_items
 
 #: A letter or a number is no quotation, but an imported prediction may be a whole response.
@@ -117,7 +117,7 @@ def with_item_text(run: Run, data_dir: Path | None) -> Run:
     tasks = [task for study in run.studies for task in study.get("tasks", ())]
     named = {name: task.get("name") or name for task in tasks if (name := canonical_name(str(task.get("source"))))}
     wanted = [name for name, task in named.items() if task not in others and task in {*run.items["task"], name}]
-    texts = {}
+    texts: dict[str, Item] = {}
     for name in wanted:
         try:
             found = load_items(name, data_dir=data_dir)

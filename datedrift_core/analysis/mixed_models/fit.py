@@ -33,7 +33,7 @@ def fit(layout: Layout, terms: Sequence[Term], values: Floats, fixed: Floats) ->
         values = values - fixed @ (fixed.T @ values)
         spent, orthogonal = _spent_degrees(layout, terms, fixed)
     degrees = layout.degrees(terms)
-    balanced = orthogonal and layout.is_balanced(terms) and (degrees - spent > 0.5).all()
+    balanced = orthogonal and layout.is_balanced(terms) and all(degrees - spent > 0.5)
     rough, jackknife = moments(layout, terms, values, balanced)
     if balanced:
         variances, unclipped, converged = _fit_balanced(layout, terms, values, degrees - spent)

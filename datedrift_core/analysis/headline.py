@@ -127,11 +127,12 @@ def year_variance(margins: Floats, observed: float, measured: float) -> tuple[fl
 
 
 def describe_settings(cells: pd.DataFrame, factor: str) -> str:
-    """`3 wordings × 8 dates`, or `one setting`."""
+    """`3 wordings × 8 dates`, or `one setting`. Where most of that grid was not asked, it says `part of` the grid."""
     sizes = {name: cells[name].nunique() for name in setting_columns(cells, factor)}
     nouns = {"date": "date", "wording": "wording", "order": "order", "shot_set": "example set", "seed": "seed"}
     parts = [count(size, nouns.get(name, f"{factor_name(name)} level")) for name, size in sizes.items() if size > 1]
-    return " × ".join(parts) or "one setting"
+    sparse = 2 * len(cells) < np.prod([*sizes.values(), cells["item"].nunique(), cells[factor].nunique()], dtype=float)
+    return "part of " * bool(sparse) + " × ".join(parts) if parts else "one setting"
 
 
 def span(dates: pd.Series) -> int:

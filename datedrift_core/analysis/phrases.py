@@ -66,10 +66,10 @@ class Names:
         return self._short.get(str(model), str(model))
 
     def one(self, row: Any) -> str:
-        """`SmolLM3-3B on mmlu (5 shots)`, from a row with `model`, `task` and perhaps `shots` and `reasoning`."""
+        """`SmolLM3-3B on mmlu with 5 shots`, from a row with `model`, `task` and perhaps `shots` and `reasoning`."""
         shots, reasoning = getattr(row, "shots", 0), getattr(row, "reasoning", "direct")
         extras = [count(shots, "shot")] * bool(shots) + ["chain of thought"] * (reasoning == "cot")
-        return f"{self.model(row.model)} on {row.task}" + (f" ({', '.join(extras)})" if extras else "")
+        return f"{self.model(row.model)} on {row.task}" + (f" with {listing(extras)}" if extras else "")
 
     def several(self, rows: pd.DataFrame) -> str:
         """`a on x and y; b and c on x`."""

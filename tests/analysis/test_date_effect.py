@@ -172,3 +172,12 @@ def test_the_line_that_adds_a_float32_sample_gives_the_ratio(study, tmp_path, cl
     both = date_effect(load_run("outputs"))
     assert list(both.precision.query("response == 'margin'")[["dtype", "against"]].iloc[0]) == ["bfloat16", "float32"]
     assert "float32 sample" not in " ".join(both.warnings)
+
+
+def test_the_finding_says_how_much_further_half_precision_moves_the_margins(run_of):
+    fine = simulate(items=60, days=8, date_sd=0.1, margins=True, dtype=["float32"])
+    rough = simulate(items=60, days=8, date_sd=0.3, margins=True, dtype=["bfloat16"])
+    text = date_effect(run_of(pd.concat([fine, rough], ignore_index=True))).text
+    [ratio] = re.findall(r"In bfloat16 the date moves the answers' margins (\S+) times as far as in float32", text)
+    assert float(ratio) == pytest.approx(3, rel=0.2)
+    assert "bfloat16" not in date_effect(run_of(fine)).text

@@ -18,6 +18,7 @@ from datedrift_core.analysis.variance.factors import factor_headline, factor_tab
 from datedrift_core.analysis.variance.shift import margin_test, score_test
 
 FACTORS = ["date", "wording", "order"]
+NAMES = ["date", "wording", "option order"]
 
 
 def simulate(**settings):
@@ -236,6 +237,15 @@ def test_each_control_is_compared_with_the_right_cells():
     tests = pd.concat([result.shift, result.controls]).dropna(subset="p").sort_values("p")
     holm = np.maximum.accumulate(tests["p"] * np.arange(len(tests), 0, -1)).clip(upper=1)
     assert (result.tests, list(tests["p_adjusted"])) == (len(tests), pytest.approx(list(holm)))
+
+
+def test_the_finding_lists_the_factors_from_the_largest(full):
+    sizes = {name: 100 * np.sqrt(between(full, factor)) for factor, name in zip(FACTORS, NAMES, strict=True)}
+    first, second, third = sorted(sizes, key=sizes.get, reverse=True)
+    assert (
+        f"{first} moves the score most, by {sizes[first]:.2f} points (standard deviation; 30 items), "
+        f"then {second} ({sizes[second]:.2f}) and {third} ({sizes[third]:.2f})."
+    ) in variance(full).text
 
 
 def test_rounding_is_told_from_the_date_on_a_small_sample_in_float32():

@@ -87,18 +87,11 @@ class DateEffect(Result):
 
     @cached_property
     def text(self) -> str:
-        rows = self.table
-        if rows.empty:
+        if self.table.empty:
             return NO_DAYS
-        text, others = _finding(self._lead, self._names), rows.drop(self._lead.Index)
-        if len(others) == 1 and (row := next(others.itertuples())).sd:
-            return f"{text} For {self._names.one(row)} it is {number(row.sd)} ({count(row.items, 'item')})."
-        if (moved := others[others["sd"] > 0]).empty:
-            return text + f" The score did not move for {self._names.several(others)}." * (not others.empty)
-        sizes = " to ".join(dict.fromkeys(number(end(moved["sd"])) for end in (min, max)))
-        items = " to ".join(dict.fromkeys(f"{end(moved['items']):,}" for end in (min, max)))
-        still = f"; {len(others) - len(moved)} did not move" * (len(moved) < len(others))
-        return f"{text} For {count(len(moved), 'other score')} it is {sizes} ({items} items){still}."
+        others = _other_scores(self.table.drop(self._lead.Index), self._names)
+        rounding = _rounding(self.precision, self._names) if self._run.cells["dtype"].nunique() > 1 else ""
+        return " ".join(filter(None, [_finding(self._lead, self._names), others, rounding]))
 
     @cached_property
     def chart(self) -> Chart:
@@ -240,3 +233,28 @@ def _finding(row: Any, names: Names) -> str:
     basis = {EXACT: f"all {days}", FORECAST: f"forecast from {days}; {limits}"}.get(row.method, f"{days}; {limits}")
     settings = f", {row.settings.partition(' (')[0]}" * (not row.settings.startswith("one setting"))
     return f"The date moves {who} by {number(row.sd)} points (standard deviation; {items}{settings}, {basis})."
+
+
+def _other_scores(others: pd.DataFrame, names: Names) -> str:
+    if len(others) == 1 and (row := next(others.itertuples())).sd:
+        return f"For {names.one(row)} it is {number(row.sd)} ({count(row.items, 'item')})."
+    if (moved := others[others["sd"] > 0]).empty:
+        return f"The score did not move for {names.several(others)}." * (not others.empty)
+    sizes = " to ".join(dict.fromkeys(number(end(moved["sd"])) for end in (min, max)))
+    items = " to ".join(dict.fromkeys(f"{end(moved['items']):,}" for end in (min, max)))
+    still = f"; {len(others) - len(moved)} did not move" * (len(moved) < len(others))
+    return f"For {count(len(moved), 'other score')} it is {sizes} ({items} items){still}."
+
+
+def _rounding(precision: pd.DataFrame, names: Names) -> str:
+    """On margins, which show a difference between precisions where scores cannot."""
+    rows = precision[precision["response"] == "margin"].dropna(subset="low")
+    if rows.empty:
+        return ""
+    row: Any = next(rows.sort_values("ratio", ascending=False).itertuples())
+    rest = rows.drop(row.Index)["ratio"].sort_values()
+    others = " to ".join(dict.fromkeys(map(number, [*rest[:1], *rest[-1:]])))
+    return (
+        f"In {row.dtype} the date moves the answers' margins {number(row.ratio)} times as far as in {row.against} for "
+        f"{names.one(row)} ({interval(row.low, row.high)}){f', and {others} times elsewhere' * bool(others)}."
+    )

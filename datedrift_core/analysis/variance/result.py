@@ -178,16 +178,21 @@ def finding(effects: pd.DataFrame) -> str:
         others = (effects["factor"] != "date") & (effects["method"] != NOT_VARIED)
         only = "has a figure" if others.any() else "was varied"
         return f"Only the date {only}, so there is nothing to compare it with."
-    sizes = [f"{factor_name(row.factor)} {number(row.sd)}" for row in rows[rows["sd"] > 0].itertuples()]
-    if len(still := rows.loc[rows["sd"] == 0, "factor"]):
-        sizes.append(f"no change seen with {' or '.join(map(factor_name, still))}")
-    name = Names(effects["model"].unique()).one(first)
-    text = f"Standard deviation in points for {name} ({count(first.items, 'item')}): {', '.join(sizes)}."
+    who, items = Names(effects["model"].unique()).one(first), count(first.items, "item")
+    still = " or ".join(map(factor_name, rows.loc[rows["sd"] == 0, "factor"]))
+    if not first.sd:
+        return f"For {who} ({items}), no change was seen with {still}."
+    rest = [f"{factor_name(row.factor)} ({number(row.sd)})" for row in rows[rows["sd"] > 0][1:].itertuples()]
+    text = (
+        f"For {who}, {factor_name(first.factor)} moves the score most, by {number(first.sd)} points (standard "
+        f"deviation; {items}){f', then {listing(rest, len(rest))}' * bool(rest)}."
+    )
+    text += f" No change was seen with {still}." * bool(still)
     for date in rows[(rows["factor"] == "date") & (rows["share"] > 0)].itertuples():
-        above = rows.loc[rows["low"] > date.high, "factor"].map(factor_name)
-        share = f"{date.share:.0%}" if date.share >= 0.005 else "under 1%"
-        verdict = f"clearly less than {listing(above, 3)}" if len(above) else "and no factor is clearly above it"
-        text += f" The date has {share} of their variance, {verdict}."
+        if len(above := rows.loc[rows["low"] > date.high, "factor"].map(factor_name)):
+            text += f" The date matters clearly less than {listing(above, 3)}."
+        elif first.factor != "date":
+            text += " Their intervals overlap the date's, so that order is uncertain."
     return text
 
 

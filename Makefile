@@ -48,7 +48,7 @@ bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/year.py --data-dir $(DATA_DIR)
 	$(BIN)/python benchmarks/decompose.py
 	$(BIN)/python benchmarks/scale.py --data-dir $(DATA_DIR) --report
-	$(BIN)/python benchmarks/screening.py outputs/example/year outputs/example/mmlu outputs/example/starter
+	$(BIN)/python benchmarks/screening.py outputs/example/year benchmarks/grids/mmlu outputs/example/starter
 
 $(BIN)/python:
 ifneq ($(CONDA),)

@@ -83,6 +83,7 @@ class DateEffect(Result):
         """The score that moves most, of those that are neither sampled nor at chance if there are any."""
         rows, guesses = self.table, self.letter_bias[self.letter_bias["at_chance"]]
         doubts = 2 * methods.signed_as(rows, self._run.signatures, "answer", "sampled") + among(rows, guesses)
+        rows = rows.merge(self._cells.drop_duplicates(SERIES)[[*SERIES, "shots"]], how="left").set_axis(rows.index)
         return next(rows.assign(doubts=doubts).sort_values(["doubts", "sd"], ascending=[True, False]).itertuples())
 
     @cached_property

@@ -115,6 +115,8 @@ def _load(given: Sequence[Location], columns: Sequence[str]) -> Run:
     own = _own_factors(manifests)
     _keep_different_things_apart(folders)
     for folder in folders:
+        if "dtype" in folder.cells and folder.manifest["levels"].get("dtype") == ["auto"]:
+            folder.manifest["levels"]["dtype"] = list(folder.cells["dtype"].unique())  # to keep its place in the order
         study, states = folder.manifest.get("study"), cell_states(folder.cells)
         # An inferred cell is done only for a study that asks for screening.
         folder.cells["done"] = states >= (MEASURED if study and not study.get("screen") else INFERRED)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from simulate import simulate_cells
 
-from datedrift_core import date_effect
+from datedrift_core import date_effect, run_sweep
 from datedrift_core.analysis.margins import signed_margins
 from datedrift_core.analysis.phrases import number, short_names
 from datedrift_core.store import load_run, write_run
@@ -172,6 +172,15 @@ def test_the_line_that_adds_a_float32_sample_gives_the_ratio(study, tmp_path, cl
     both = date_effect(load_run("outputs"))
     assert list(both.precision.query("response == 'margin'")[["dtype", "against"]].iloc[0]) == ["bfloat16", "float32"]
     assert "float32 sample" not in " ".join(both.warnings)
+
+
+@pytest.mark.slow
+def test_the_first_runs_default_precision_is_the_reference_of_runs_opened_together(study, tmp_path):
+    for name, factors in {"default": {}, "half": {"dtype": ["bfloat16"]}}.items():
+        run_sweep({**study, "factors": factors}, out=tmp_path / name)
+    run = load_run(tmp_path / "default", tmp_path / "half")
+    assert list(run.cells["dtype"].cat.categories) == ["float32", "bfloat16"]
+    assert " in float32" in date_effect(run).text.partition("In bfloat16")[0]
 
 
 def test_the_finding_says_how_much_further_half_precision_moves_the_margins(run_of):

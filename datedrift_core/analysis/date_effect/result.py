@@ -83,7 +83,8 @@ class DateEffect(Result):
         """The score that moves most, of those that are neither sampled nor at chance if there are any."""
         rows, guesses = self.table, self.letter_bias[self.letter_bias["at_chance"]]
         doubts = 2 * methods.signed_as(rows, self._run.signatures, "answer", "sampled") + among(rows, guesses)
-        rows = rows.merge(self._cells.drop_duplicates(SERIES)[[*SERIES, "shots"]], how="left").set_axis(rows.index)
+        held = [*SERIES, "shots", *["dtype"] * (self._run.cells["dtype"].nunique() > 1)]
+        rows = rows.merge(self._cells.drop_duplicates(SERIES)[held], how="left").set_axis(rows.index)
         return next(rows.assign(doubts=doubts).sort_values(["doubts", "sd"], ascending=[True, False]).itertuples())
 
     @cached_property
@@ -222,7 +223,7 @@ class DateEffect(Result):
 
 def _finding(row: Any, names: Names) -> str:
     who, days, items = names.one(row), count(row.days, "day"), count(row.items, "item")
-    limits = interval(row.low, row.high)
+    who, limits = who + (f" in {row.dtype}" if "dtype" in row._fields else ""), interval(row.low, row.high)
     if not (row.changed and row.sd):
         still = f"For {who}, none of {items} changed score on {days}"
         if row.changed:
@@ -237,14 +238,16 @@ def _finding(row: Any, names: Names) -> str:
 
 
 def _other_scores(others: pd.DataFrame, names: Names) -> str:
-    if len(others) == 1 and (row := next(others.itertuples())).sd:
-        return f"For {names.one(row)} it is {number(row.sd)} ({count(row.items, 'item')})."
-    if (moved := others[others["sd"] > 0]).empty:
-        return f"The score did not move for {names.several(others)}." * (not others.empty)
-    sizes = " to ".join(dict.fromkeys(number(end(moved["sd"])) for end in (min, max)))
-    items = " to ".join(dict.fromkeys(f"{end(moved['items']):,}" for end in (min, max)))
-    still = f"; {len(others) - len(moved)} did not move" * (len(moved) < len(others))
-    return f"For {count(len(moved), 'other score')} it is {sizes} ({items} items){still}."
+    moved, still = others[others["sd"] > 0], others[others["sd"] == 0]
+    text = [f"The score did not move for {names.several(still)}."] * (not still.empty)
+    if len(moved) == 1:
+        row = next(moved.itertuples())
+        text.insert(0, f"For {names.one(row)} it is {number(row.sd)} ({count(row.items, 'item')}).")
+    elif len(moved):
+        sizes = " to ".join(dict.fromkeys(number(end(moved["sd"])) for end in (min, max)))
+        items = " to ".join(dict.fromkeys(f"{end(moved['items']):,}" for end in (min, max)))
+        text.insert(0, f"For {len(moved)} other scores it is {sizes} ({items} items).")
+    return " ".join(text)
 
 
 def _rounding(precision: pd.DataFrame, names: Names) -> str:

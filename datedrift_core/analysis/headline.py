@@ -131,7 +131,9 @@ def describe_settings(cells: pd.DataFrame, factor: str) -> str:
     sizes = {name: cells[name].nunique() for name in setting_columns(cells, factor)}
     nouns = {"date": "date", "wording": "wording", "order": "order", "shot_set": "example set", "seed": "seed"}
     parts = [count(size, nouns.get(name, f"{factor_name(name)} level")) for name, size in sizes.items() if size > 1]
-    sparse = 2 * len(cells) < np.prod([*sizes.values(), cells["item"].nunique(), cells[factor].nunique()], dtype=float)
+    sparse = 2 * len(cells) < np.prod(
+        [*sizes.values(), *(cells[name].nunique() for name in {"item", factor})], dtype=float
+    )
     return "part of " * bool(sparse) + " × ".join(parts) if parts else "one setting"
 
 

@@ -18,6 +18,7 @@ from datedrift_core.analysis.selection import (
     numbered,
     rows_where,
     split,
+    stray_rows,
     varied,
 )
 
@@ -116,7 +117,8 @@ def line_up_arms(reference: pd.DataFrame, arm: pd.DataFrame) -> Panel:
             parts.append(own.drop(columns="shot_set").merge(sets.drop_duplicates()))
     pair = pd.concat(parts, ignore_index=True)
     pair.attrs = arm.attrs
-    return line_up(pair)[0]
+    shared = _in_all(pair["model"].to_numpy(), numbered(pair, ["item", "date", *nuisance_factors(pair)]))
+    return line_up(rows_where(pair, ~stray_rows(pair, shared)))[0]
 
 
 def _size(cells: pd.DataFrame, factors: list[str]) -> int:

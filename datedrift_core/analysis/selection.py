@@ -128,6 +128,15 @@ def crossed_rows(table: pd.DataFrame) -> Mask:
     return rows if several.mean() < 0.5 and table.loc[rows, "date"].nunique() > 1 else whole
 
 
+def stray_rows(cells: pd.DataFrame, shared: Mask) -> Mask:
+    """Where two arms share mostly settings that have all items: the few cells that a sampled design adds to them."""
+    setting, item = numbered(cells, ["date", *nuisance_factors(cells)])[shared], numbered(cells, ["item"])[shared]
+    rest, stray = pd.Series(item).groupby(setting).transform("nunique") < len(np.unique(item)), shared.copy()
+    sparse = rest.sum() < len(np.unique(setting[rest])) * len(np.unique(item[rest]))
+    stray[shared] = rest & (sparse and rest.mean() < 0.5)
+    return stray
+
+
 def clusters(cells: pd.DataFrame) -> pd.Series:
     """For each item of one task, the number of the subject or passage that it shares, or else a number of its own."""
     items = cells[[name for name in ("item", "subject") if name in cells]].drop_duplicates("item")

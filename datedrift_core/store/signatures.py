@@ -9,12 +9,12 @@ import pandas as pd
 from datedrift_core.columns import FACTORS, factors_of
 
 _PAIR = ["model", "task"]
-_FIELDS = ["revision", "engine", "template", "items", "days", "channel", "answer", "design", "screen"]
+_FIELDS = ["revision", "engine", "template", "items", "days", "channel", "answer", "design", "screen", "dtype"]
 
 
 def signature_table(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
     """Before format 3, and for imported cells, a manifest has the fields only inside the line."""
-    whole = [row if "days" in row else _with_fields(row) for row in rows]
+    whole = [row if {"days", "dtype"} <= row.keys() else _with_fields(row) for row in rows]
     return pd.DataFrame(whole, columns=[*_PAIR, "signature", *_FIELDS]).drop_duplicates(ignore_index=True)
 
 
@@ -28,11 +28,11 @@ def _with_fields(row: dict[str, Any]) -> dict[str, Any]:
     counted = re.search(r"\((\d+)", dates)
     return {
         **fields,
-        **row,
         "revision": fields["model"].rpartition("@")[2] if "engine" in fields else None,
         "items": int(fields["items"].partition("@")[0]),
         "days": int(counted[1]) if counted else len(re.findall(r"\d{4}-", dates)),
         "screen": "screen" in fields,
+        **row,
     }
 
 

@@ -106,7 +106,7 @@ def signature(model: ModelPlan, task: TaskItems) -> dict[str, Any]:
     # The keys cover all that can change a result, also what the fields above leave out.
     keys = sorted((setting.key, setting.asked.group) for setting in settings)
     fields["cells"] = f"{sum(len(setting.arm.items) for setting in settings)}@{digest(keys)[:8]}"
-    columns = {name: fields[name] for name in ("engine", "template", "channel", "answer", "design")}
+    columns = {name: fields.get(name) for name in ("engine", "template", "channel", "answer", "design", "dtype")}
     counts = {"items": len(task.items), "days": len(study.dates), "screen": "screen" in fields}
     line = "|".join(f"{name}:{value}" for name, value in fields.items())
     return {"signature": line, "revision": checkpoint.revision[:8], **columns, **counts}

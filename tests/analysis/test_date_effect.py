@@ -180,13 +180,14 @@ def test_the_first_runs_default_precision_is_the_reference_of_runs_opened_togeth
         run_sweep({**study, "factors": factors}, out=tmp_path / name)
     run = load_run(tmp_path / "default", tmp_path / "half")
     assert list(run.cells["dtype"].cat.categories) == ["float32", "bfloat16"]
-    assert " in float32" in date_effect(run).text.partition("In bfloat16")[0]
+    assert " in float32" in (effect := date_effect(run)).text.partition("In bfloat16")[0]
+    assert re.findall(r"dtype:(\w+)", effect.signed["signature"].iloc[0]) == ["float32"]
 
 
 def test_the_finding_says_how_much_further_half_precision_moves_the_margins(run_of):
     fine = simulate(items=60, days=8, date_sd=0.1, margins=True, dtype=["float32"])
     rough = simulate(items=60, days=8, date_sd=0.3, margins=True, dtype=["bfloat16"])
     text = date_effect(run_of(pd.concat([fine, rough], ignore_index=True))).text
-    [ratio] = re.findall(r"In bfloat16 the date moves the answers' margins (\S+) times as far as in float32", text)
+    [ratio] = re.findall(r"In bfloat16 the date moves the margin .* (\S+) times as far as in float32", text)
     assert float(ratio) == pytest.approx(3, rel=0.2)
     assert "bfloat16" not in date_effect(run_of(fine)).text

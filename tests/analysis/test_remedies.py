@@ -151,3 +151,13 @@ def test_a_channel_on_which_nothing_happened_to_flip_is_not_called_steadier():
     cells["score"] = cells["score"].where(cells["task"] == "calendar", 1.0 - flip)
     assert choose(cells)["channel"].tolist() == ["date in the template"]
     assert "does not show that it is steadier" in stability(compare_options(cells))[1]
+
+
+def test_a_sampled_designs_few_cells_do_not_replace_a_whole_series():
+    cells = simulate_cells(["alpha"], days=8, date_sd=0.3, shots=[0, 2], shot_set=[0, 1, 2])
+    series = cells[cells["shot_set"] == 0]
+    both = pd.concat([series, cells.query("shots == 2 and shot_set > 0").sample(40, random_state=0)])
+    daily = series.pivot_table("score", "date", "shots") * 100
+    row = compare_options(both).set_index("option").loc["2 shots"]
+    assert (row["days"], row["change"]) == (8, pytest.approx(daily[2].mean() - daily[0].mean()))
+    assert row["ratio"] == pytest.approx(daily[2].std() / daily[0].std())

@@ -114,6 +114,13 @@ def signed_scores(spread: pd.DataFrame, signatures: pd.DataFrame, *more: str) ->
     return rows.assign(**{name: pairs[name].agg(lambda lines: "\n".join(lines.dropna().unique())) for name in fields})
 
 
+def at_precision(signatures: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+    """Without the signatures of studies that ran a model and task only at other precisions than these cells have."""
+    used = cells.groupby(SERIES, observed=True)["dtype"].first()
+    rows = signatures.reindex(columns=[*SERIES, "dtype"]).itertuples(index=False)
+    return signatures.loc[[pd.isna(ran) or used.get((model, task)) in ran.split(",") for model, task, ran in rows]]
+
+
 def held_levels(cells: pd.DataFrame, chosen: pd.DataFrame) -> dict[tuple[str, ...], str]:
     """For each model and task, `shots 0 and wording none`: what varies in `cells`, and not in those `chosen`."""
     factors, found = {key: varied(part) for key, part in split(cells, SERIES)}, {}

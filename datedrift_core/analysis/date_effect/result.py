@@ -128,7 +128,7 @@ class DateEffect(Result):
     @property
     def signed(self) -> pd.DataFrame:
         columns = [*SERIES, "metric", "mean", "sd", "items", "days"]
-        return methods.signed_scores(self.table[columns], self._run.signatures)
+        return methods.signed_scores(self.table[columns], methods.at_precision(self._run.signatures, self._cells))
 
     def _shown(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The rows of each score's widest setting."""
@@ -256,9 +256,11 @@ def _rounding(precision: pd.DataFrame, names: Names) -> str:
     if rows.empty:
         return ""
     row: Any = next(rows.sort_values("ratio", ascending=False).itertuples())
-    rest = rows.drop(row.Index)["ratio"].sort_values()
-    others = " to ".join(dict.fromkeys(map(number, [*rest[:1], *rest[-1:]])))
+    rest = rows.drop(row.Index).sort_values("ratio")
+    others = " to ".join(dict.fromkeys(map(number, [*rest["ratio"][:1], *rest["ratio"][-1:]])))
+    where = f"for {names.several(rest)}" if len(rest) == 1 else "elsewhere"
     return (
-        f"In {row.dtype} the date moves the answers' margins {number(row.ratio)} times as far as in {row.against} for "
-        f"{names.one(row)} ({interval(row.low, row.high)}){f', and {others} times elsewhere' * bool(others)}."
+        f"In {row.dtype} the date moves the margin between the right and the best wrong answer {number(row.ratio)} "
+        f"times as far as in {row.against} for {names.one(row)} ({interval(row.low, row.high)})"
+        f"{f', and {others} times {where}' * bool(others)}."
     )

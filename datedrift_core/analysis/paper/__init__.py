@@ -77,8 +77,9 @@ class PaperComparison(Result):
 
 
 def ranges_text(beside: pd.DataFrame) -> str:
-    """Of the ranges that the paper has too, the one that was measured most."""
-    for top in beside.dropna(subset="paper_median").sort_values(["days", "items", "range"])[-1:].itertuples():
+    """Of the ranges that the paper has too, the one that was measured most; of equal ones, the first."""
+    rows = beside.dropna(subset="paper_median").round({"range": 9})
+    for top in rows.sort_values(["days", "items", "range"], ascending=False)[:1].itertuples():
         return (
             f"In this run, {Names(beside['model']).one(top)} has a range of {number(top.range)} points of {top.metric} "
             f"({count(top.items, 'item')}, {count(top.days, 'day')}, widest setting). The paper reports "

@@ -13,7 +13,7 @@ from datedrift_core.analysis.margins import signed_margins
 from datedrift_core.analysis.mixed_models.intervals import TAIL, limits
 from datedrift_core.analysis.paired import line_up_arms
 from datedrift_core.analysis.scores import points_scale, response_values
-from datedrift_core.analysis.selection import at_reference, clusters, nuisance_factors, numbered, varied
+from datedrift_core.analysis.selection import at_reference, clusters, nuisance_factors, numbered, stray_rows, varied
 from datedrift_core.analysis.spread import Ratio, root, setting_columns, spread, spread_ratio
 from datedrift_core.analysis.variance.blocks import KEYS, LOG_ODDS, Block, blocks
 
@@ -132,6 +132,7 @@ def _matched(top: pd.DataFrame, bottom: pd.DataFrame) -> tuple[pd.DataFrame, pd.
         shared = side.groupby(numbered(both, by)).transform("nunique") > 1
         if both.loc[shared, "date"].nunique() > 1:
             break
+    shared &= ~stray_rows(both, shared.to_numpy())
     return both[shared & side], both[shared & ~side]
 
 

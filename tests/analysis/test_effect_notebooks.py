@@ -1,6 +1,7 @@
 """Notebooks 03 and 04 on runs of every shape. Their cells run in this process, which is much faster than a kernel."""
 
 import re
+from itertools import pairwise
 
 import altair as alt
 import nbformat
@@ -11,6 +12,7 @@ from rank_cases import CASES, translations
 from report_runs import awkward_run, generated
 from simulate import simulate_cells
 
+from datedrift_core import variance
 from datedrift_core.analysis.charts import theme
 from datedrift_core.analysis.result import Result
 from datedrift_core.bundle import bundled
@@ -88,3 +90,12 @@ def test_any_run_gets_an_answer(case, tmp_path, monkeypatch, capsys):
         pictures = [vl_convert.vegalite_to_svg(theme.to_spec(chart)) for chart in charts]
         assert len(pictures) >= 4
         assert not re.search(r"NaN|undefined|\bnan\b", "".join(pictures))
+
+
+def test_each_factor_has_its_own_row_in_the_chart():
+    factors = variance(simulate_cells(["a", "b"], items=20, days=4, wording=["none", "a"], order=[0, 1]))
+    picture = vl_convert.vegalite_to_svg(theme.to_spec(factors.chart))
+    labels = re.findall(r'translate\([^,]+,([^)]+)\)"[^>]*>(?:date|wording|option order|choice of items)<', picture)
+    heights = sorted(map(float, labels))
+    assert len(heights) == 4
+    assert min(below - above for above, below in pairwise(heights)) > 11  # the labels' font size

@@ -109,4 +109,4 @@ def _facet(layers: list[Any], rows: pd.DataFrame, title: alt.TitleParams) -> alt
     """Tasks may differ in their factors and by far in their sizes, so each panel has its own axes."""
     step = alt.Step(14 if rows["model"].nunique() <= 4 else 8, **{"for": "offset"})
     chart = alt.layer(*layers).properties(width=theme.WIDTH - 130, height=step)
-    return in_panels(chart, rows, title, columns=1, x="independent", y="independent", yOffset="independent")
+    return in_panels(chart, rows, title, columns=1, x="independent", y="independent")

@@ -244,10 +244,11 @@ def control_finding(table: pd.DataFrame, control: str) -> str:
     where = f"for {names.one(row)}, on the {charts.RESPONSES[row.response]} of {count(row.items, 'item')}"
     if pd.isna(row.p):
         return f"The date's spread has no ratio to {what} {where}, as one of the two shows no spread."
+    sides = {"larger": (clear & (rows["ratio"] > 1)).sum(), "smaller": (clear & (rows["ratio"] < 1)).sum()}
+    found = listing(f"{side} in {tests}" for side, tests in sides.items() if tests) or "different in none"
     return (
         f"The date's spread is {number(row.ratio)} times {what} {where} ({interval(row.low, row.high)}). After "
-        f"correction it is larger in {(clear & (rows['ratio'] > 1)).sum()} and smaller in "
-        f"{(clear & (rows['ratio'] < 1)).sum()} of {count(rows['p'].count(), 'comparison')}."
+        f"Holm's correction it is clearly {found} of {count(rows['p'].count(), 'such comparison')}."
     )
 
 

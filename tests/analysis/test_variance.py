@@ -15,6 +15,7 @@ from datedrift_core.analysis.spread import spread, spread_ratio
 from datedrift_core.analysis.variance.components import binomial_check, run_components, score_variance
 from datedrift_core.analysis.variance.controls import control_ratios, expected_change, precision_ratios, shots_effect
 from datedrift_core.analysis.variance.factors import factor_headline, factor_table, level_means
+from datedrift_core.analysis.variance.result import control_finding
 from datedrift_core.analysis.variance.shift import margin_test, score_test
 
 FACTORS = ["date", "wording", "order"]
@@ -285,3 +286,18 @@ def test_an_effect_from_a_fit_is_said_to_be_one():
     cells = simulate_cells(["a"], items=20, days=1, wording=["none", "a", "b"], order=[0, 1, 2]).assign(log_odds=np.nan)
     sampled = cells.groupby("item").sample(4, random_state=0)
     assert ["come from a model fit" in " ".join(variance(part).warnings) for part in (cells, sampled)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("ratios", "adjusted", "verdict"),
+    [
+        ([0.4], [0.2], "not clearly different"),
+        ([0.4], [0.01], "clearly smaller"),
+        ([3.0], [0.01], "clearly larger"),
+        ([3.0, 0.4], [0.01, 0.2], "clearly larger in 1 of 2 such comparisons"),
+    ],
+)
+def test_a_control_is_called_different_only_after_correction(ratios, adjusted, verdict):
+    where = {"model": "m", "task": "t", "reasoning": "direct", "shots": 0, "control": "seed", "response": "score"}
+    figures = {"ratio": ratios, "low": 0.1, "high": 9.0, "items": 20, "p": 0.001, "p_adjusted": adjusted}
+    assert control_finding(pd.DataFrame(where | figures), "seed").endswith(f"it is {verdict}.")

@@ -192,7 +192,7 @@ def finding(effects: pd.DataFrame) -> str:
         if len(above := rows.loc[rows["low"] > date.high, "factor"].map(factor_name)):
             text += f" The date matters clearly less than {listing(above, 3)}."
         elif first.factor != "date":
-            text += " Their intervals overlap the date's, so that order is uncertain."
+            text += " The intervals overlap, so the date's place in that order is uncertain."
     return text
 
 
@@ -246,9 +246,12 @@ def control_finding(table: pd.DataFrame, control: str) -> str:
         return f"The date's spread has no ratio to {what} {where}, as one of the two shows no spread."
     sides = {"larger": (clear & (rows["ratio"] > 1)).sum(), "smaller": (clear & (rows["ratio"] < 1)).sum()}
     found = listing(f"{side} in {tests}" for side, tests in sides.items() if tests) or "different in none"
+    verdict = f"clearly {found} of {rows['p'].count()} such comparisons"
+    if rows["p"].count() == 1:
+        verdict = f"clearly {max(sides, key=sides.__getitem__)}" if clear.any() else "not clearly different"
     return (
         f"The date's spread is {number(row.ratio)} times {what} {where} ({interval(row.low, row.high)}). After "
-        f"Holm's correction it is clearly {found} of {count(rows['p'].count(), 'such comparison')}."
+        f"Holm's correction it is {verdict}."
     )
 
 

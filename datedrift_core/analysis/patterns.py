@@ -72,6 +72,7 @@ def patterns_text(tests: pd.DataFrame) -> str:
     if len(steps := done[done["test"] == "same direction"]):
         share, moves = (steps["value"] * steps["moves"]).sum() / steps["moves"].sum(), steps["moves"].sum()
         text += f" Of {count(moves, 'step')} on which two series both move, {share:.0%} go the same way; chance is 50%."
+        text += " No pair of series clearly differs from chance." * ("same direction" not in set(found["test"]))
     return text
 
 

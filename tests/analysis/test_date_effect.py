@@ -191,3 +191,14 @@ def test_the_finding_says_how_much_further_half_precision_moves_the_margins(run_
     [ratio] = re.findall(r"In bfloat16 the date moves the margin .* (\S+) times as far as in float32", text)
     assert float(ratio) == pytest.approx(3, rel=0.2)
     assert "bfloat16" not in date_effect(run_of(fine)).text
+
+
+def test_cut_off_answers_are_counted_at_every_seed_and_marked(run_of):
+    cells = simulate(items=10, repeat=[0, 1]).assign(seed=lambda f: f["repeat"], repeat=0)
+    cells = cells.assign(prediction="4", score=1.0, status="ok")
+    cut = (cells["seed"] == 1) & (cells["date"] == "2024-01-01")
+    cells.loc[cut, ["prediction", "score", "status"]] = "5", 0.0, "cut_off"
+    effect = date_effect(run_of(cells, answer="sampled(temperature=0.6;max_tokens=256)"))
+    assert effect.generated[["answers", "cut_off"]].to_numpy().tolist() == [[80, 10]]
+    assert set(effect.flips["other_answer"]) == {"5 (cut off)"}
+    assert "(temperature 0.6, max_tokens 256; the token limit cut off 10 of 80 answers)" in effect.methods

@@ -161,3 +161,9 @@ def test_a_sampled_designs_few_cells_do_not_replace_a_whole_series():
     row = compare_options(both).set_index("option").loc["2 shots"]
     assert (row["days"], row["change"]) == (8, pytest.approx(daily[2].mean() - daily[0].mean()))
     assert row["ratio"] == pytest.approx(daily[2].std() / daily[0].std())
+
+
+def test_the_typical_day_is_typical_over_all_seeds():
+    cells = simulate_cells(days=3, repeat=[0, 1]).assign(channel="template", seed=lambda f: f["repeat"], repeat=0)
+    right = np.where(cells["seed"] == 0, 20, np.array([10, 50, 31])[cells["date"].cat.codes])
+    assert set(choose(cells.assign(score=(cells["item"].cat.codes < right) * 1.0))["date"]) == {"2024-12-31"}

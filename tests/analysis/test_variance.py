@@ -301,3 +301,12 @@ def test_a_control_is_called_different_only_after_correction(ratios, adjusted, v
     where = {"model": "m", "task": "t", "reasoning": "direct", "shots": 0, "control": "seed", "response": "score"}
     figures = {"ratio": ratios, "low": 0.1, "high": 9.0, "items": 20, "p": 0.001, "p_adjusted": adjusted}
     assert control_finding(pd.DataFrame(where | figures), "seed").endswith(f"it is {verdict}.")
+
+
+def test_shots_that_got_the_date_in_another_way_bring_a_caution():
+    cells = simulate(days=3, shots=[0, 5]).assign(channel="template")
+    joined = cells.assign(channel=np.where(cells["shots"] > 0, "system", "template"))
+    assert [any("different ways" in line for line in variance(one).warnings) for one in (cells, joined)] == [
+        False,
+        True,
+    ]

@@ -43,7 +43,8 @@ def with_answers(flipping: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
     Under another option order the letters are the ones shown to the model, so they get no option's text.
     """
     keys, rows = [*_ITEM, "setting"], []
-    cells = series.loc[series["item"].isin(flipping["item"]), [*keys, "date", "order", "prediction", "answer", "score"]]
+    wanted = [*keys, "date", "order", "prediction", "answer", "score", "status"]
+    cells = series.loc[series["item"].isin(flipping["item"]), wanted]
     places = cells.astype(dict.fromkeys(keys, "str")).groupby(keys).indices
     for row in flipping.to_dict("records"):
         days = cells.iloc[places[tuple(str(row[key]) for key in keys)]]
@@ -51,6 +52,7 @@ def with_answers(flipping: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
         options = dict(zip(ascii_uppercase, listed if pd.api.types.is_list_like(listed) else (), strict=False))
         spelled = {letter: f"{letter}. {text}" for letter, text in options.items() if not first["order"]}
         given = days["prediction"].replace(spelled).fillna(days["score"].map("score {:.3g}".format))
+        given = given.mask(days["status"] == "cut_off", given + " (cut off)")
         dates = sorted(days["date"].astype(str).groupby(given).agg(list).items(), key=lambda pair: -len(pair[1]))
         (usual, usual_days), *others = [(answer, f"{len(on):,}: {listing(on, 4)}") for answer, on in dates]
         missing = "(gated, so not shown)" if row["gated"] is True else "(this run holds no text for it)"

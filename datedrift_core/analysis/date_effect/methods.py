@@ -3,6 +3,8 @@
 `spread` has a row for each score, `series` the cells behind them, and `signatures` is the run's.
 """
 
+import re
+
 import pandas as pd
 
 from datedrift_core.analysis.headline import EXACT, FORECAST, MEASURED, describe_settings
@@ -23,7 +25,7 @@ _SCORINGS = {
     "text-probability": "the most probable option's text",
     "text-probability-per-character": "the option whose text was most probable per character",
     "greedy": "generated greedily",
-    "sampled": "sampled, with the same seeds on all dates",
+    "sampled": "sampled with the same seeds on all dates",
 }
 _INTERVALS = {
     EXACT: "Where every day was measured it is exact.",
@@ -95,6 +97,8 @@ def methods(spread: pd.DataFrame, series: pd.DataFrame, signatures: pd.DataFrame
     if len(_mixing(series, "device")):
         text.append("The work was spread over more than one device.")
     text.append("We report the standard deviation of the score over dates (with n − 1) and the daily scores' range.")
+    if (series.groupby(SERIES, observed=True)["setting"].nunique() > 1).any():
+        text.append("With several seeds or prompts, we average their variances and give the widest one's range.")
     text += [sentence for method, sentence in _INTERVALS.items() if method in set(rows.get("method", ()))]
     if (rows["metric"] == "BLEU").any():
         from datedrift_core.tasks.kinds import translation
@@ -155,9 +159,14 @@ def _design(cells: pd.DataFrame, signed: pd.Series) -> str:
         design += f" on each of {when} as it came, with no date in our prompt"
     else:
         design += f", giving the model each of {when} as the current date {_CHANNELS.get(first['channel'], '')}"
-    ways = [way.partition("(")[0] for way in str(signed["answer"]).replace("\n", ",").split(",")]
-    scoring = _SCORINGS.get(ways[-1] if first["reasoning"] == "cot" else ways[0])
-    return design.rstrip() + f"; the answer was {scoring}" * bool(scoring)
+    ways = re.split("[,\n]", str(signed["answer"]))
+    way, _, options = ways[-1 if first["reasoning"] == "cot" else 0].rstrip(")").partition("(")
+    if way not in _SCORINGS:
+        return design.rstrip()
+    details = options.replace(";", ", ").replace("=", " ")
+    if cut_off := (cells["status"] == "cut_off").sum():
+        details += f"{'; ' * bool(details)}the token limit cut off {cut_off:,} of {count(len(cells), 'answer')}"
+    return f"{design.rstrip()}; the answer was {_SCORINGS[way]}" + f" ({details})" * bool(details)
 
 
 def _mixing(cells: pd.DataFrame, column: str) -> pd.DataFrame:

@@ -34,17 +34,19 @@ class DateEffect(Result):
 
     table        `sd`: the score's standard deviation over a year of dates, with its 95% interval `low` to `high`. By
                  `method` it is exact ("every day"), a "forecast" from the margins, or that of the days "measured".
-                 `changed` counts the items that change score; `range` is best minus worst day. Both, like `sd`, cover
-                 all the `settings` named. `chrf` is the same for a translation's chrF
+                 `changed` counts the items that change score; `range` is best minus worst day. With several
+                 `settings`, `sd` is the root mean square of theirs and `range` the widest one's. `chrf` is the same for
+                 a translation's chrF
     daily        every day's score at every setting; `daily_chart`, `calendar_chart`
     ranges       the worst day and the best at the setting where they lie furthest apart, and the score with no date;
                  `ranges_chart`, and for many scores `range_grid`
     flips        the items whose answer changes, with their text, answers and days; `flips_chart`
     precision    how many times as far the date moves scores and margins in 16 bits as in float32
     reasoning    the headline with and without chain of thought; `reasoning_chart`
-    calibration, subjects, letter_bias, generated, diverging
-                 at the first setting: ECE; each subject; accuracy against chance; answers that were cut off; and where
-                 two days' answers diverge. Also `calibration_chart` and `subjects_chart`
+    generated    how many generated answers were complete, cut off or unparsed
+    calibration, subjects, letter_bias, diverging
+                 at the first setting: ECE; each subject; accuracy against chance; and where two days' answers diverge.
+                 Also `calibration_chart` and `subjects_chart`
     screening    what a screened run inferred, and may have missed
     signed       the scores with their signatures, which `methods` accompanies in a paper
     """
@@ -210,7 +212,9 @@ class DateEffect(Result):
 
     @cached_property
     def generated(self) -> pd.DataFrame:
-        return answers.answer_outcomes(self._by_reasoning)
+        return answers.answer_outcomes(
+            date_cells(self._both_ways, ["reasoning"]) if len(self._both_ways) else self._cells
+        )
 
     @cached_property
     def diverging(self) -> pd.DataFrame:

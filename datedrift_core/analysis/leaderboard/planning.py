@@ -161,10 +161,10 @@ def needs(plans: pd.DataFrame) -> str:
         return f"Sizing a study needs two models that share {FEWEST_DAYS} days and differ on some item."
     top, names = known.iloc[0], Names([*plans["model"], *plans["rival"]])
     own = known[(known["board"] == top["board"]) & (known["model"] == top["model"])].iloc[[0, -1]].drop_duplicates()
-    ways = "; ".join(f"with {count(size['days'], 'day')}, {items_needed(size)}" for _, size in own.iterrows())
+    ways = ", or ".join(f"{count(size['days'], 'day')} and {items_needed(size)}" for _, size in own.iterrows())
     return (
-        f"On {top['board']}, to find a true {top['gap']:g}-point gap between {names.model(top['model'])} and "
-        f"{names.model(top['rival'])} four times in five takes, {ways}{settings_needed(top)}."
+        f"On {top['board']}, finding a true {top['gap']:g}-point gap between {names.model(top['model'])} and "
+        f"{names.model(top['rival'])} with 80% power takes {ways}{settings_needed(top)}."
     )
 
 
@@ -180,7 +180,7 @@ def items_needed(size: pd.Series) -> str:
 def settings_needed(size: pd.Series) -> str:
     if np.isnan(size["settings_needed"]):
         return ""
-    return f"; on these very items, {_rough(size['settings_needed'], 'random setting')} would do"
+    return f". For a claim about these items alone, {_rough(size['settings_needed'], 'random setting')} would do"
 
 
 def _rough(size: float, noun: str) -> str:

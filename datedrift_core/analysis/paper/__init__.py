@@ -14,6 +14,7 @@ import pandas as pd
 from datedrift_core.analysis.charts import theme
 from datedrift_core.analysis.charts.panels import in_panels, with_panels
 from datedrift_core.analysis.date_effect import date_effect
+from datedrift_core.analysis.date_effect.answers import answer_outcomes, outcome_warnings
 from datedrift_core.analysis.date_effect.ranges import date_spread
 from datedrift_core.analysis.leaderboard.planning import Ranges, expected_ranges
 from datedrift_core.analysis.phrases import Names, count, factor_name, listing, number, short_names
@@ -62,6 +63,7 @@ class PaperComparison(Result):
         self.table = pd.concat([ranges, scores], ignore_index=True).astype({"days": "Int64"})
         self.text = ranges_text(self.ranges) or no_date_text(self.no_date) or _NO_COUNTERPART
         self.chart, self.warnings = ranges_chart(self.ranges), departures(self.differences)
+        self.warnings += outcome_warnings(answer_outcomes(self._series))
 
     @cached_property
     def factors(self) -> pd.DataFrame:

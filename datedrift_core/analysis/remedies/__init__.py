@@ -12,7 +12,8 @@ from datedrift_core.analysis import screening_text
 from datedrift_core.analysis.audit import ModelAudit, fix_for
 from datedrift_core.analysis.charts import theme
 from datedrift_core.analysis.date_effect.methods import rounding_caution
-from datedrift_core.analysis.patterns import daily_series, with_holm
+from datedrift_core.analysis.headline import date_cells
+from datedrift_core.analysis.patterns import with_holm
 from datedrift_core.analysis.phrases import FEW, Names, count, interval, listing, number, short_names
 from datedrift_core.analysis.remedies.options import (
     LOGGED,
@@ -24,10 +25,11 @@ from datedrift_core.analysis.remedies.options import (
     usefulness,
 )
 from datedrift_core.analysis.result import Result
+from datedrift_core.analysis.scores import unit_scores
 from datedrift_core.analysis.screening import screening_summary
 from datedrift_core.analysis.selection import SERIES, rows_where
 from datedrift_core.analysis.variance.charts import RESPONSES
-from datedrift_core.analysis.variance.controls import precision_ratios
+from datedrift_core.analysis.variance.controls import channel_caution, precision_ratios
 from datedrift_core.prompts.fix import Fix
 from datedrift_core.store import Run
 
@@ -70,7 +72,7 @@ class Remedies(Result):
         tried = fixes_for(run, self.advice)
         self.fixes = {model: fix for model, fix in tried.items() if fix.recipes}
         refused = [note for fix in tried.values() if not fix.recipes for note in fix.notes]
-        self.warnings = [*refused, *screening_text.scores(screening_summary(cells))]
+        self.warnings = [*refused, *screening_text.scores(screening_summary(cells)), *channel_caution(cells)]
         self.table = (self.options if len(self.advice) else self.options[:0])[_SHOWN]
         self.tests = int(self.options["p"].count())
         commands = {model: fix.recipes["datedrift"] for model, fix in self.fixes.items()}
@@ -121,7 +123,8 @@ def fixes_for(run: Run, advice: pd.DataFrame) -> dict[str, Fix]:
 
 def _typical_day(cells: pd.DataFrame) -> str:
     """Of the days that most series have, the one whose scores are nearest their means, in standard deviations."""
-    days = pd.DataFrame(daily_series(cells)).sort_index()
+    scores = unit_scores(date_cells(cells), [*SERIES, "date"]).astype(dict.fromkeys([*SERIES, "date"], "str"))
+    days = scores.round(9).pivot(index="date", columns=SERIES, values="score")
     distance = ((days - days.mean()) / days.std().replace(0, np.nan)).pow(2).sum(axis=1)
     return str(distance[days.count(axis=1) == days.count(axis=1).max()].round(9).idxmin()) if len(days) else ""
 
@@ -226,7 +229,7 @@ def stability(options: pd.DataFrame) -> list[str]:
     article = "an estimated" if top["sd_low"] < top["sd_high"] else "a"
     sentences = [
         f"{names.one(top)} has {article} day-to-day standard deviation of {number(top['sd'])} points "
-        f"({count(top['items'], 'item')}){', the largest here' * (len(references) > 1)}. {pinning}; the "
+        f"({count(top['items'], 'item')}){', the largest before any remedy' * (len(references) > 1)}. {pinning}; the "
         f"{mean['option']} leaves {number(mean['sd'])}, and takes a run for each date."
     ]
     if not top["sd"]:

@@ -12,8 +12,17 @@ from datedrift_core.analysis.leaderboard.ranks import leads
 from datedrift_core.analysis.margins import signed_margins
 from datedrift_core.analysis.mixed_models.intervals import TAIL, limits
 from datedrift_core.analysis.paired import line_up_arms
+from datedrift_core.analysis.phrases import Names
 from datedrift_core.analysis.scores import points_scale, response_values
-from datedrift_core.analysis.selection import at_reference, clusters, nuisance_factors, numbered, stray_rows, varied
+from datedrift_core.analysis.selection import (
+    SERIES,
+    at_reference,
+    clusters,
+    nuisance_factors,
+    numbered,
+    stray_rows,
+    varied,
+)
 from datedrift_core.analysis.spread import Ratio, root, setting_columns, spread, spread_ratio
 from datedrift_core.analysis.variance.blocks import KEYS, LOG_ODDS, Block, blocks
 
@@ -67,6 +76,18 @@ def shots_effect(cells: pd.DataFrame) -> pd.DataFrame:
             rows += [(*block.key.values(), against, *figures)] * int(lead["items"] > 1)
     columns = ["against", "change", "low", "high", "standard_error", "items", "settings"]
     return pd.DataFrame(rows, columns=[*KEYS, *columns])
+
+
+def channel_caution(cells: pd.DataFrame) -> list[str]:
+    """For joined studies whose numbers of shots got the date in different ways, as when only one has a system line."""
+    keys = [*SERIES, "date_via"]
+    ways = cells.reindex(columns=[*keys, "shots", "channel"]).drop_duplicates().dropna().astype(str)
+    mixed = ways.groupby([*keys, "shots"])["channel"].agg(frozenset).groupby(keys).nunique() > 1
+    who = Names(ways["model"]).several(mixed[mixed].reset_index())
+    return [
+        f"For {who}, the date reached the prompt in different ways at different numbers of shots. A comparison of "
+        "shots there also compares those ways."
+    ] * bool(who)
 
 
 def expected_change(cells: pd.DataFrame, response: str = "score") -> tuple[float, float, float]:

@@ -1,5 +1,6 @@
 """`variance(run)`: the date beside the other arbitrary choices, and what that says."""
 
+from collections import defaultdict
 from functools import cached_property
 from typing import Any, overload
 
@@ -9,7 +10,7 @@ from statsmodels.stats.multitest import multipletests
 
 from datedrift_core.analysis.headline import FEW_CHANGES
 from datedrift_core.analysis.mixed_models.table import FEW_LEVELS
-from datedrift_core.analysis.phrases import Names, count, factor_name, interval, listing, number
+from datedrift_core.analysis.phrases import FEW, Names, count, factor_name, interval, listing, number
 from datedrift_core.analysis.result import Result
 from datedrift_core.analysis.variance import charts, controls
 from datedrift_core.analysis.variance.blocks import KEYS, LOG_ODDS, blocks, sample
@@ -66,7 +67,7 @@ class Variance(Result):
         self._cells, effects = cells, factor_table(cells)
         self.details = effects if effects["sd"].notna().any() else effects[:0]
         self.table = self.details[[*KEYS, *_COLUMNS]]
-        self.text, self.warnings = finding(self.details), cautions(self.details)
+        self.text, self.warnings = finding(self.details), cautions(self.details) + controls.channel_caution(cells)
 
     @cached_property
     def chart(self) -> alt.TopLevelMixin | None:
@@ -142,16 +143,21 @@ class Variance(Result):
         rows = self.details.dropna(subset="sd")
         if rows.empty:
             return ""
-        sizes = rows[rows["factor"] != "date"].groupby("factor", sort=False)["levels"].max()
-        others = listing((f"{factor_name(name)} ({size} levels)" for name, size in sizes.items()), most=len(sizes))
+        names, designs = Names(rows["model"]), defaultdict(list)
+        for _, own in rows[rows["factor"] != "date"].groupby(KEYS, observed=True, sort=False):
+            sizes = own.groupby("factor", sort=False)["levels"].max()
+            varied = listing((f"{factor_name(name)} ({size} levels)" for name, size in sizes.items()), len(sizes))
+            designs[varied].append(names.one(own.iloc[0]))
+        others = "; ".join(f"{varied} for {listing(scores, FEW)}" for varied, scores in designs.items())
         parts = [
-            f"We also varied {others}, and report for each factor the standard deviation of the score when it alone is "
-            "redrawn, averaged over the other factors' settings, for each model, task and number of shots. In a "
-            "crossed design its square is the sum of that factor's terms in a random-effects model of items, factors "
-            "and their interactions. Intervals are 95% χ² intervals, widened by a jackknife for heavy tails."
+            f"We also varied {others}. For each factor we report the standard deviation of the score when it alone is "
+            "redrawn, averaged over the other factors' settings. In a crossed design its square is the sum of that "
+            "factor's terms in a random-effects model of items, factors and their interactions. Intervals are 95% χ² "
+            "intervals, widened by a jackknife for heavy tails."
         ] * bool(others)
         if (rows["method"] == REML).any():
             parts.append("Where items were asked under different settings, the terms were estimated by REML.")
+        parts += controls.channel_caution(self._cells)
         if self.tests:
             parts.append(
                 "We tested for a shift that all items share by flipping the signs of whole items (or subjects), on "

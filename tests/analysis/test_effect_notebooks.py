@@ -52,7 +52,7 @@ EXPECTED = {
     "no flips": ["none of 60 items changed score"],
     "imported without dates": [NO_DAYS, "varies nothing"],
     "one at a time": ["option order", "Few levels"],
-    "just begun": ["varies nothing"],
+    "just begun": [NO_DAYS, "nothing to compare it with"],  # only with 5 shots has an item two dates
     "sampled": ["No figure for the wording"],
     "examples": ["choice of examples"],
     "unfinished": ["The date moves"],

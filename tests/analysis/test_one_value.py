@@ -103,7 +103,7 @@ def assert_one_value_on_all_pages(site):
     for table, quantity in ((pd.concat([sds, remedies]), "sd"), (ranges, "range")):
         table = table.assign(model=table["model"].str.rpartition("/")[2])
         values = table.dropna(subset=quantity).groupby([*SERIES, "items", "days"])[quantity].agg(["min", "max", "size"])
-        assert (values["size"] > 1).sum() >= 6
+        assert (values["size"] > 1).sum() == len(stated("03_date_effect/date_effect.csv")) > 1
         assert list(values["min"]) == pytest.approx(list(values["max"])), quantity
     run = dd.load_run("outputs/example")
     for page, result in (("03_date_effect", dd.date_effect), ("04_variance", dd.variance)):

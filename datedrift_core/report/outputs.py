@@ -1,7 +1,9 @@
 """An IPython extension for a report's kernels: data frames and charts carry their name and all of their data."""
 
+import atexit
 import json
 import linecache
+import os
 import re
 import traceback
 from typing import Any
@@ -32,6 +34,10 @@ def load_ipython_extension(shell: Any) -> None:
     bundles.for_type(
         alt.TopLevelMixin, lambda chart: (theme.mimebundle(theme.to_spec(chart)), {MARK: {"name": name(chart)}})
     )
+    if hasattr(shell, "kernel"):
+        # On exit, ipykernel can close its sockets under its own control thread and print a harmless traceback. This
+        # mutes that: it runs before ipykernel's exit handlers, and after any that the notebook registers.
+        atexit.register(os.dup2, os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def table_json(whole: pd.DataFrame) -> dict[str, Any]:

@@ -93,10 +93,10 @@ def correlations(tests: pd.DataFrame) -> alt.LayerChart | None:
     return alt.LayerChart(layer=[zero, dots], title=title, width=theme.WIDTH - 160, height=alt.Step(34))
 
 
-def daily_series(cells: pd.DataFrame) -> dict[tuple[str, str], pd.Series]:
-    """Each model and task's score by ISO date, in order of time, at the reference level of every other factor."""
+def daily_series(dated: pd.DataFrame) -> dict[tuple[str, str], pd.Series]:
+    """Each model and task's score by ISO date, in order of time, from `dated_cells` or `date_cells`."""
     # Rounding lets equal scores tie, whatever the order in which their items were added up.
-    scores = unit_scores(dated_cells(cells), [*SERIES, "date"]).astype({"date": "str"}).round(9).set_index("date")
+    scores = unit_scores(dated, [*SERIES, "date"]).astype({"date": "str"}).round(9).set_index("date")
     groups = scores.groupby(SERIES, observed=True)["score"]
     return {(str(model), str(task)): own.sort_index() for (model, task), own in groups}
 
@@ -131,7 +131,7 @@ def direction_test(dates: Dates, first: Floats, second: Floats) -> tuple[int, in
 
 def pattern_tests(cells: pd.DataFrame) -> pd.DataFrame:
     """Every pattern test, one a row, with Holm's correction over all of them. `Patterns` describes the columns."""
-    series = daily_series(cells)
+    series = daily_series(dated_cells(cells))
     short = short_names(model for model, _ in series)
     series = {(short[model], task): scores for (model, task), scores in series.items()}
     pairs = [(a, b) for a, b in itertools.combinations(series, 2) if a[0] == b[0] or a[1] == b[1]]

@@ -66,7 +66,8 @@ def settle(cells: pd.DataFrame, gap: float, days: Sequence[int] = (1, 5, 30)) ->
 
 
 def trend(cells: pd.DataFrame) -> pd.DataFrame:
-    rows = [(*key, len(one), *trend_test(tuple(one.index), one.to_numpy())) for key, one in daily_series(cells).items()]
+    series = daily_series(dated_cells(cells))
+    rows = [(*key, len(one), *trend_test(tuple(one.index), one.to_numpy())) for key, one in series.items()]
     return with_holm(pd.DataFrame(rows, columns=["model", "task", "days", "rho", "p"]))
 
 

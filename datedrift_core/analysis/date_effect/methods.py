@@ -98,7 +98,7 @@ def methods(spread: pd.DataFrame, series: pd.DataFrame, signatures: pd.DataFrame
         text.append("The work was spread over more than one device.")
     text.append("We report the standard deviation of the score over dates (with n − 1) and the daily scores' range.")
     text += [sentence for method, sentence in _INTERVALS.items() if method in set(rows.get("method", ()))]
-    if "setting" in series and (series.groupby(SERIES, observed=True)["setting"].nunique() > 1).any():
+    if "setting" in series and len(_mixing(series, "setting")):
         text.append("With several seeds or prompts, we average their variances and give the widest one's range.")
     if (rows["metric"] == "BLEU").any():
         from datedrift_core.tasks.kinds import translation

@@ -174,10 +174,6 @@ class DateEffect(Result):
         return precision_ratios(self._run.cells).drop(columns=["top", "bottom", "p"])
 
     @cached_property
-    def _by_reasoning(self) -> pd.DataFrame:
-        return dated_cells(self._both_ways, ["reasoning"]) if len(self._both_ways) else self._reference
-
-    @cached_property
     def reasoning(self) -> pd.DataFrame:
         table = date_sds(self._both_ways, ["reasoning"])
         return table.loc[table.duplicated(SERIES, keep=False), [*SERIES, "reasoning", *_COLUMNS[1:8], "settings"]]
@@ -212,13 +208,13 @@ class DateEffect(Result):
 
     @cached_property
     def generated(self) -> pd.DataFrame:
-        return answers.answer_outcomes(
-            date_cells(self._both_ways, ["reasoning"]) if len(self._both_ways) else self._cells
-        )
+        every_setting = date_cells(self._both_ways, ["reasoning"]) if len(self._both_ways) else self._cells
+        return answers.answer_outcomes(every_setting)
 
     @cached_property
     def diverging(self) -> pd.DataFrame:
-        return flips.diverging_answers(self._by_reasoning, self._run.items)
+        first_setting = dated_cells(self._both_ways, ["reasoning"]) if len(self._both_ways) else self._reference
+        return flips.diverging_answers(first_setting, self._run.items)
 
     @cached_property
     def screening(self) -> pd.DataFrame:

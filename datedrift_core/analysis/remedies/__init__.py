@@ -13,7 +13,7 @@ from datedrift_core.analysis.audit import ModelAudit, fix_for
 from datedrift_core.analysis.charts import theme
 from datedrift_core.analysis.date_effect.methods import rounding_caution
 from datedrift_core.analysis.headline import date_cells
-from datedrift_core.analysis.patterns import with_holm
+from datedrift_core.analysis.patterns import daily_series, with_holm
 from datedrift_core.analysis.phrases import FEW, Names, count, interval, listing, number, short_names
 from datedrift_core.analysis.remedies.options import (
     LOGGED,
@@ -25,7 +25,6 @@ from datedrift_core.analysis.remedies.options import (
     usefulness,
 )
 from datedrift_core.analysis.result import Result
-from datedrift_core.analysis.scores import unit_scores
 from datedrift_core.analysis.screening import screening_summary
 from datedrift_core.analysis.selection import SERIES, rows_where
 from datedrift_core.analysis.variance.charts import RESPONSES
@@ -123,8 +122,7 @@ def fixes_for(run: Run, advice: pd.DataFrame) -> dict[str, Fix]:
 
 def _typical_day(cells: pd.DataFrame) -> str:
     """Of the days that most series have, the one whose scores are nearest their means, in standard deviations."""
-    scores = unit_scores(date_cells(cells), [*SERIES, "date"]).astype(dict.fromkeys([*SERIES, "date"], "str"))
-    days = scores.round(9).pivot(index="date", columns=SERIES, values="score")
+    days = pd.DataFrame(daily_series(date_cells(cells))).sort_index()
     distance = ((days - days.mean()) / days.std().replace(0, np.nan)).pow(2).sum(axis=1)
     return str(distance[days.count(axis=1) == days.count(axis=1).max()].round(9).idxmin()) if len(days) else ""
 

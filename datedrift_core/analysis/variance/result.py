@@ -67,7 +67,8 @@ class Variance(Result):
         self._cells, effects = cells, factor_table(cells)
         self.details = effects if effects["sd"].notna().any() else effects[:0]
         self.table = self.details[[*KEYS, *_COLUMNS]]
-        self.text, self.warnings = finding(self.details), cautions(self.details) + controls.channel_caution(cells)
+        self._channel_caution = controls.channel_caution(cells)
+        self.text, self.warnings = finding(self.details), cautions(self.details) + self._channel_caution
 
     @cached_property
     def chart(self) -> alt.TopLevelMixin | None:
@@ -157,7 +158,7 @@ class Variance(Result):
         ] * bool(others)
         if (rows["method"] == REML).any():
             parts.append("Where items were asked under different settings, the terms were estimated by REML.")
-        parts += controls.channel_caution(self._cells)
+        parts += self._channel_caution
         if self.tests:
             parts.append(
                 "We tested for a shift that all items share by flipping the signs of whole items (or subjects), on "
@@ -251,10 +252,11 @@ def control_finding(table: pd.DataFrame, control: str) -> str:
     if pd.isna(row.p):
         return f"The date's spread has no ratio to {what} {where}, as one of the two shows no spread."
     sides = {"larger": (clear & (rows["ratio"] > 1)).sum(), "smaller": (clear & (rows["ratio"] < 1)).sum()}
-    found = listing(f"{side} in {tests}" for side, tests in sides.items() if tests) or "different in none"
-    verdict = f"clearly {found} of {rows['p'].count()} such comparisons"
-    if rows["p"].count() == 1:
+    if (made := rows["p"].count()) == 1:
         verdict = f"clearly {max(sides, key=sides.__getitem__)}" if clear.any() else "not clearly different"
+    else:
+        found = listing(f"{side} in {tests}" for side, tests in sides.items() if tests) or "different in none"
+        verdict = f"clearly {found} of {made} such comparisons"
     return (
         f"The date's spread is {number(row.ratio)} times {what} {where} ({interval(row.low, row.high)}). After "
         f"Holm's correction it is {verdict}."

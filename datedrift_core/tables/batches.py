@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Collection, Iterator
+from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from datedrift_core.tables.delimited import find_delimiter, is_unquoted, lines_of
+from datedrift_core.tables.delimited import check_quoting, find_delimiter, is_unquoted, lines_of
 from datedrift_core.tables.header import TITLE_ROWS
 from datedrift_core.tables.parquet import open_parquet
 from datedrift_core.tables.read import OLD_WORKBOOK, WORKBOOK, is_json, is_parquet
@@ -89,5 +90,14 @@ def _csv_batches(path: Path, head: str, encoding: str, expect: Collection[str]) 
                 first += len(frame)
                 is_header = (frame.iloc[:, -2:] == header[-2:]).all(axis=1)  # files that were joined repeat it
                 yield frame[~is_header & frame.notna().any(axis=1)]
+        # pyarrow lets an open quotation mark swallow the rows after it. That leaves more lines than rows.
+        if sum(1 for _ in _lines(path, encoding)) >= first:
+            check_quoting(path, _lines(path, encoding), delimiter)
 
     return Table(path, tuple(names), (), delimiter), frames()
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    with unpacked(path) as file:
+        for line in TextIOWrapper(file, encoding, errors="replace"):
+            yield line.removeprefix("\ufeff")

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
@@ -23,8 +23,19 @@ def read_delimited(path: Path, text: str, delimiter: str) -> Iterator[Record]:
     if not unquoted:
         # The csv module takes no spaces after a quoted field, and skips those before one only by trimming every field.
         text = re.sub(rf"(?<![^{delimiter}\n]) *+({_QUOTED}) *+(?![^{delimiter}\n])", r"\1", text)
+    return _records(path, lines_of(text), delimiter, unquoted)
+
+
+def check_quoting(path: Path, lines: Iterable[str], delimiter: str) -> None:
+    """Refuse, or warn of, an open quotation mark as `read_delimited` does, without holding the text."""
+    spaces_after_field = re.compile(rf'" +(?![^{delimiter}\n])')
+    for _ in _records(path, (spaces_after_field.sub('"', line) for line in lines), delimiter, unquoted=False):
+        pass
+
+
+def _records(path: Path, lines: Iterable[str], delimiter: str, unquoted: bool) -> Iterator[Record]:
     reader = csv.reader(
-        lines_of(text), delimiter=delimiter, quoting=csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL, strict=True
+        lines, delimiter=delimiter, quoting=csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL, strict=True
     )
     line = 1
     try:

@@ -6,7 +6,7 @@ import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase
+from io import BufferedReader
 from pathlib import Path
 
 from datedrift_core.errors import InputError, log
@@ -15,7 +15,7 @@ from datedrift_core.tables.table import plain_lines
 
 
 @contextmanager
-def unpacked(path: Path) -> Iterator[BufferedIOBase]:
+def unpacked(path: Path) -> Iterator[BufferedReader | gzip.GzipFile]:
     """The file, open for reading, and unpacked on the way if it is gzipped."""
     try:
         with path.open("rb") as file:

@@ -104,6 +104,31 @@ def test_a_large_table_is_refused_with_its_row(in_batches, imported, row, messag
     assert message in imported(f"{TIDY}{row}\n")
 
 
+def with_topics(topics):
+    """The table with another topic on some lines, by their numbers."""
+    lines = TIDY.split("\n")
+    for number, topic in topics.items():
+        lines[number - 1] = f"{lines[number - 1].rpartition(',')[0]},{topic}"
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("later", [{}, {591: 'so "they" say'}, {599: 'so "they" say'}, {599: '"a, b"'}])
+def test_an_open_quotation_mark_swallows_no_rows_of_a_large_table(in_batches, imported, later):
+    assert "line 590: a quoted field is not closed" in imported(with_topics({590: '"open', **later}))
+
+
+def test_two_stray_marks_in_a_large_table_are_pointed_out(in_batches, cli, tmp_path):
+    (path := tmp_path / "results.csv").write_text(with_topics({590: '"open', 594: '5"'}), encoding="utf-8")
+    assert "row 590 looks like 5 rows" in cli("import", path, "--out", tmp_path / "run")[2]
+
+
+@pytest.mark.parametrize("after", ["", " "])
+def test_a_value_of_a_large_table_may_span_lines(in_batches, imported, after):
+    cells = imported(with_topics({590: f'"one, two\n""three"""{after}'})).cells
+    assert len(cells) == 600
+    assert cells["subject"][588] == 'one, two\n"three"'
+
+
 def test_a_large_table_may_have_short_rows(in_batches, imported):
     cells = imported(f"{TIDY}q0,15/03/2024,1\nq1,15/03/2024,0,Topic\n").cells
     assert len(cells) == 602
@@ -113,7 +138,7 @@ def test_a_large_table_may_have_short_rows(in_batches, imported):
 def test_a_table_beyond_the_size_limit_is_read_if_it_is_regular(in_batches, imported, monkeypatch):
     monkeypatch.setattr(limits, "MAX_BYTES", 4000)
     assert "Row #602" in imported(f"{TIDY}q0,15/03/2024,1\n")
-    assert len(imported(TIDY).cells) == 600
+    assert len(imported(with_topics({590: '"two\nlines"'})).cells) == 600
 
 
 def test_typed_parquet_gives_the_cells_of_its_csv(tmp_path):

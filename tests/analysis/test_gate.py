@@ -81,14 +81,28 @@ def test_a_run_that_cannot_answer_never_passes(check):
     assert codes == dict.fromkeys(cases, 2)
 
 
-def test_noise_alone_is_not_blamed_on_the_date(check):
+def noisy_codes(check, truth, chance, max_sd):
+    """The exit codes of ten runs in which a right answer is given only with this chance."""
     codes = []
     for seed in range(10):
         rng = np.random.default_rng(seed)
-        cells = shop().assign(score=1.0 * (rng.random(140) < 0.85))
-        repeats = cells.assign(score=1.0 * (rng.random(140) < 0.85), replicate=1)
-        codes.append(check(cells, "--max-sd", 1, repeats=repeats, deterministic=False)[0])
-    assert codes.count(1) <= 1
+        cells = truth.assign(score=truth["score"] * (rng.random(140) < chance))
+        repeats = truth.assign(score=truth["score"] * (rng.random(140) < chance), replicate=1)
+        codes.append(check(cells, "--max-sd", max_sd, repeats=repeats, deterministic=False)[0])
+    return codes
+
+
+def test_noise_alone_is_not_blamed_on_the_date(check):
+    assert noisy_codes(check, shop(bug=False), 0.85, max_sd=1).count(1) <= 1
+
+
+def test_noise_does_not_hide_a_bug(check):
+    """The bug's standard deviation is 6.5 points, and that of noise 15."""
+    assert 0 not in noisy_codes(check, shop(), 0.6, max_sd=3)
+
+
+def test_a_noisy_run_passes_a_limit_that_it_can_show(check):
+    assert set(noisy_codes(check, shop(bug=False), 0.95, max_sd=12)) == {0}
 
 
 @pytest.mark.parametrize("flags", [[], ["--max-sd", "nan"]])

@@ -12,7 +12,7 @@ from datedrift_core.analysis.estimation import SCREENED, Effect, may_be_noise
 from datedrift_core.analysis.groups import has_keys, varying
 from datedrift_core.analysis.selection import Selection
 from datedrift_core.errors import InputError
-from datedrift_core.present.phrases import Names, number
+from datedrift_core.present.phrases import Names, bounds
 from datedrift_core.store import Run, group_numbers
 
 #: Other analyses hold these at their reference. A gate must look at every level.
@@ -80,7 +80,7 @@ def _check_score(model: ScoreModel, limits: Limits, named: list[str]) -> ScoreCh
     daily = selection.daily_scores(model.metrics[0]).sort_values(["score", "date"])
     exceeded = []
     at_fault = daily[:0]
-    if _is_over(effect, limits) and not may_be_noise(effect):
+    if _exceeds_max_sd(effect, limits):
         exceeded.append("max_sd")
         at_fault = daily[daily["score"] < daily.groupby("setting")["score"].transform("mean") - _ROUNDING]
     if limits.min_worst_day is not None and daily["score"].min() < limits.min_worst_day - _ROUNDING:
@@ -101,8 +101,18 @@ def _check_score(model: ScoreModel, limits: Limits, named: list[str]) -> ScoreCh
     )
 
 
-def _is_over(effect: Effect, limits: Limits) -> bool:
-    return limits.max_sd is not None and effect.sd > limits.max_sd + _ROUNDING
+def _is_over(sd: float, limits: Limits) -> bool:
+    return limits.max_sd is not None and sd > limits.max_sd + _ROUNDING
+
+
+def _exceeds_max_sd(effect: Effect, limits: Limits) -> bool:
+    return _is_over(effect.sd, limits) and not may_be_noise(effect)
+
+
+def _is_too_noisy(effect: Effect, limits: Limits) -> bool:
+    """The days differ by more than the limit, and it is open how much of that is noise."""
+    may_be_over = _is_over(effect.observed, limits) and _is_over(effect.high, limits)
+    return may_be_over and not _exceeds_max_sd(effect, limits)
 
 
 def _losing_items(selection: Selection, days: pd.DataFrame) -> list[str]:
@@ -127,8 +137,8 @@ def _unanswered(run: Run, models: list[ScoreModel], limits: Limits) -> Iterator[
         effect = model.effect()
         if effect.method == SCREENED:
             yield f"Screening may have missed a bad day of {who}. Sweep again with `screen: false`."
-        if _is_over(effect, limits) and may_be_noise(effect):
+        if _is_too_noisy(effect, limits):
             yield (
-                f"The days of {who} differ by {number(effect.sd)} points, net of noise, which noise could yet explain. "
-                "Add items or dates, or lower the temperature."
+                f"Noise leaves it open whether {who} is within the limit: its standard deviation over days may be "
+                f"anywhere from {bounds(effect.low, effect.high)} points. Add items or dates, or lower the temperature."
             )

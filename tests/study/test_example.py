@@ -15,7 +15,9 @@ FILES = sorted(bundled("outputs/example").glob("*.yaml"))
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_each_file_is_the_study_that_was_run(path):
     stored = json.loads((path.with_suffix("") / "manifest.json").read_text())["study"]
-    assert load_study(path, ["system=null"]) == load_study({**stored, "system": None})
+    if path.stem in ("crossed", "one-at-a-time"):  # their files spell out the date line that their wordings implied
+        stored["system"] = "Current date: {date}."
+    assert load_study(path) == load_study(stored)
 
 
 @pytest.mark.slow

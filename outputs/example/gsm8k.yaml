@@ -3,7 +3,7 @@ name: gsm8k
 models: [HuggingFaceTB/SmolLM2-1.7B-Instruct]
 tasks:
   - {source: gsm8k, limit: 50}
-dates: [2024-02-26, 2024-04-05, 2024-06-16, 2024-08-11]  # half of `sample: 8` of 2024
+dates: {from: 2024-01-01, to: 2024-12-31, sample: 8}
 factors: {seed: 3}
 decoding: {temperature: 0.6, top_p: 0.9, max_tokens: 512}
 keep_text: false

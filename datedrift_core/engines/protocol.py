@@ -48,6 +48,7 @@ class Likelihood:
 class GenerateRequest:
     tokens: Sequence[int]
     stream: int = 0  # a 63-bit key; with the position, it alone decides the sampling noise
+    series: int | None = None  # a key for requests that differ in the date alone; it changes the speed, not the answer
 
 
 @dataclass(frozen=True)

@@ -182,7 +182,10 @@ class Generation(Batch):
 
     def requests(self, prompts: list[str], cells: list[Cell]) -> list[Any]:
         streams = [self.variant(cell) for cell in cells]
-        return self.model.generation_requests(prompts, _questions(cells), streams, self.kind.as_harness)
+        requests = self.model.generation_requests(prompts, _questions(cells), streams, self.kind.as_harness)
+        if isinstance(self.model, Checkpoint):
+            return [replace(request, series=cell.series) for request, cell in zip(requests, cells, strict=True)]
+        return requests
 
     def refusal(self, request: Any) -> RequestError | None:
         return self.model.refusal(request, self.sampling.max_tokens)

@@ -153,6 +153,11 @@ class Cell:
         return key(self.question.item.id, self.question.item.question, self.setting.arm.levels["seed"])
 
     @property
+    def series(self) -> int:
+        """The same for cells that differ in the date alone, whose answers are likely to agree."""
+        return key(self.question.key, self.setting.arm.task.name, self.setting.arm.levels, self.tool_called)
+
+    @property
     def frame(self) -> Frame:
         if self.question.instructions:
             return self.setting.plan.frame(self.setting, self.question.instructions)

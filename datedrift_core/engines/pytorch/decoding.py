@@ -37,7 +37,7 @@ class Pool:
 
     def generate(self, rows: Sequence[Row], tokens: int, until: int) -> Iterator[Row]:
         """Yield each row once it has ended or is longer than `until`. Prompts enter `tokens` new tokens at a time."""
-        waiting = walk([tuple(row.tokens) for row in rows])
+        waiting = walk([(*row.tokens, *row.draft) for row in rows], [len(row.draft) + 1 for row in rows])
         most = self.decoder.sampling.max_tokens
         while (entering := list(islice(waiting, self.places - len(self.rows)))) or self.rows:
             for batch in pack(entering, tokens, self.places):
@@ -45,7 +45,7 @@ class Pool:
                 self.decoder.advance(new, self.walker.logits(batch, self._admit(batch, new)))
             if not entering:
                 room = min(min(most - row.written, until + 1 - len(row.tokens)) for row in self.rows)
-                self.decoder.add(self.rows, self._steps(min(room, STRIDE if self.walker.accelerated else 1)))
+                self.decoder.add(self.rows, self._steps(min(room, STRIDE if self.walker.accelerated else 1)).tolist())
             if ended := [row for row in self.rows if row.result or len(row.tokens) > until]:
                 yield from ended
                 self._drop(set(ended))

@@ -16,6 +16,7 @@ from datedrift_core.engines.devices import describe_device, resolve_device
 from datedrift_core.engines.protocol import NOT_FINITE
 from datedrift_core.engines.pytorch import checks, products
 from datedrift_core.engines.pytorch.decoding import Pool
+from datedrift_core.engines.pytorch.drafts import Drafts
 from datedrift_core.engines.pytorch.packed import Walker
 from datedrift_core.engines.pytorch.plain import Plain
 from datedrift_core.engines.pytorch.sampling import Decoder, Row
@@ -68,6 +69,7 @@ class TorchEngine:
         # The most new tokens and rows in a batch. A CPU gains little from more, and should save every few seconds.
         self.tokens = 8192 if self.accelerated else 1280
         self.rows = 256 if self.accelerated else 128
+        self._drafts = Drafts()
 
     def score(self, requests: Sequence[ScoreRequest], batch_size: int = 0) -> Iterator[tuple[int, list[float]]]:
         reads = [_Read(tuple(request.tokens), [request.candidates]) for request in requests]
@@ -99,22 +101,28 @@ class TorchEngine:
         for number, request in enumerate(requests):
             noise = request.stream if sampling.temperature else 0
             key = (tuple(request.tokens), number if batch_size else noise)
-            distinct.setdefault(key, Row(list(request.tokens), request.stream)).asked_by.append(number)
+            distinct.setdefault(key, Row(list(request.tokens), request.stream, request.series)).asked_by.append(number)
         left = dict.fromkeys(distinct.values())
         decoder = Decoder(sampling, self._decode, self.accelerated)
+        drafting = self._checks_drafts and not batch_size
 
         def attempt() -> Iterator[Row]:
             yield from [row for row in left if row.result]  # those that ended just before memory ran out
+            rows = list(left)
+            if drafting:
+                rows = self._drafts.hand_out(rows, longest=min(sampling.max_tokens, READS_PER_ROW * self.rows) - 1)
             # A row that outgrows the switch stops there, and starts again among the long ones.
-            if short := [row for row in left if len(row.tokens) <= self.switch]:
+            if short := [row for row in rows if len(row.tokens) <= self.switch]:
                 yield from self._write(short, decoder, self.switch, batch_size)
-            elif left:
-                yield from self._write(list(left), decoder, checks.UNLIMITED, batch_size)
+            elif rows:
+                yield from self._write(rows, decoder, checks.UNLIMITED, batch_size)
 
         inference = Inference(self.model, self.head_dtype, products.unpacked_products(self.model))
         for row in self._until_done(left, attempt, inference, batch_size):
             if row.result:
                 del left[row]
+                if drafting and row.series is not None:
+                    self._drafts.remember(row.series, row.result.tokens)
                 yield from ((number, row.result) for number in row.asked_by)
 
     def close(self) -> None:
@@ -168,7 +176,7 @@ class TorchEngine:
         cached_tokens = longest - saved // len(rows) if self.packs else longest
         places = min(self.rows, len(rows), rows_that_fit(self.model, cached_tokens))
         if self.packs and not batch_size:
-            walker = Walker(self.model, max(len(row.tokens) for row in rows), self.accelerated)
+            walker = Walker(self.model, max(len(row.tokens) + len(row.draft) for row in rows), self.accelerated)
             yield from Pool(walker, decoder, places, shared).generate(rows, self.tokens, until)
             return
         if batch_size > 1 and not self._pads_left:
@@ -219,6 +227,12 @@ class TorchEngine:
         if self.tokenizer is None:
             self.tokenizer = AutoTokenizer.from_pretrained(self.model.name_or_path, **self.source)
         return str(self.tokenizer.decode(tokens))
+
+    @property
+    def _checks_drafts(self) -> bool:
+        """Not in half precision, where checking and writing round so differently that it would pass for the date."""
+        on_cpu_in_float32 = not self.accelerated and self.model.dtype == torch.float32
+        return on_cpu_in_float32 and self.packs and self.switch == checks.UNLIMITED
 
     @cached_property
     def _pads_left(self) -> bool:

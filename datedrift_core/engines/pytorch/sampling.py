@@ -7,14 +7,17 @@ token nearly always. A generator with state could promise neither.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import torch
 from torch import Tensor
 
 from datedrift_core.engines.protocol import Generation, Sampling
+from datedrift_core.engines.pytorch.tree import shared_length
 
 # SplitMix64's constants (Steele, Lea and Flood, 2014; Stafford's mix 13), as the signed integers that torch has.
 _STEP, _FIRST, _SECOND = (n - 2**64 for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+_AT_ONCE = 256  # tokens to draw, since each takes several copies of its logits
 
 
 @dataclass(eq=False)
@@ -23,6 +26,8 @@ class Row:
 
     tokens: list[int]  # the prompt and the answer so far
     stream: int = 0
+    series: int | None = None
+    draft: Sequence[int] = ()  # a guess at the next tokens, which is checked together with the prompt
     asked_by: list[int] = field(default_factory=list)
     written: int = 0
     result: Generation | None = None
@@ -41,12 +46,21 @@ class Decoder:
         return tokens.masked_fill_(~logits.amax(-1).isfinite(), -1)
 
     def advance(self, rows: Sequence[Row], logits: Tensor) -> None:
-        streams, positions = torch.tensor([(row.stream, row.written) for row in rows], device=logits.device).T
-        self.add(rows, self.choose(logits, streams, positions)[:, None])
+        """`logits` holds, row after row, those after its last token and after each token of its draft."""
+        places = [(row.stream, row.written + ahead) for row in rows for ahead in range(len(row.draft) + 1)]
+        streams, positions = torch.tensor(places, device=logits.device).T
+        parts = zip(*(torch.split(each, _AT_ONCE) for each in (logits, streams, positions)), strict=True)
+        chosen = (token for part in parts for token in self.choose(*part).tolist())
+        lines = []
+        for row in rows:
+            line = list(islice(chosen, len(row.draft) + 1))
+            lines.append(line[: shared_length(line, row.draft) + 1])  # the rest follow a token that was not chosen
+            row.draft = ()
+        self.add(rows, lines)
 
-    def add(self, rows: Sequence[Row], tokens: Tensor) -> None:
-        """Give each row its line of `tokens`, as far as the end of its answer."""
-        for row, line in zip(rows, tokens.tolist(), strict=True):
+    def add(self, rows: Sequence[Row], lines: Sequence[Sequence[int]]) -> None:
+        """Give each row its line of tokens, as far as the end of its answer."""
+        for row, line in zip(rows, lines, strict=True):
             for token in line:
                 if token < 0:
                     raise FloatingPointError

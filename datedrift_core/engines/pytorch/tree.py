@@ -25,7 +25,7 @@ def walk(prompts: Sequence[Prompt], reads: Sequence[int] | None = None) -> Itera
         prompt = prompts[number]
         read = reads[number] if reads else 1
         # A token whose output is read is always computed.
-        yield Branch(number, prompt, _shared(previous, prompt[:-read]), read)
+        yield Branch(number, prompt, shared_length(previous, prompt[:-read]), read)
         previous = prompt
 
 
@@ -64,13 +64,13 @@ def _depth_first(prompts: Sequence[Prompt]) -> Iterator[int]:
         if first == last:
             yield from numbers
             continue
-        depth = _shared(first, last)
+        depth = shared_length(first, last)
         children: dict[Prompt, list[int]] = {}
         for number in numbers:
             children.setdefault(prompts[number][depth : depth + 1], []).append(number)
         stack.extend(reversed(children.values()))
 
 
-def _shared(one: Prompt, other: Prompt) -> int:
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
     most = min(len(one), len(other))
     return next((i for i in range(most) if one[i] != other[i]), most)

@@ -3,7 +3,7 @@
     python benchmarks/speed.py [--data-dir DIR] [--only arc0 arc5 mmlu5 gsm8k large-arc large-gsm8k]
 
 The baseline is lm-evaluation-harness or, in the rows of the large model, the same engine with torch's own matrix
-products. Exits 1 if the results differ. The method is in docs/performance.md.
+products. Exits 1 if the results differ by more than rounding. The method is in docs/performance.md.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from unittest import mock
 
 import torch
 from speed_work import prompts, useful_flops
-from transformers import AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from datedrift_core.engines import GenerateRequest, Sampling, ScoreRequest, load_engine
 from datedrift_core.engines.pytorch import products
@@ -44,7 +44,7 @@ WORK = {
     "arc0": Work("ARC-Challenge, no shots", "arc_challenge", 0, (1, 4, 16)),
     "arc5": Work("ARC-Challenge, five shots", "arc_challenge", 5, (1, 2, 4)),
     "mmlu5": Work("MMLU, five shots", "mmlu", 5, (1, 2, 4)),
-    "gsm8k": Work("GSM8K, greedy", "gsm8k", 0, (32, 96), target=5),
+    "gsm8k": Work("GSM8K, greedy", "gsm8k", 0, (24, 32, 48), target=5),
     "large-arc": Work("ARC-Challenge, large model", "arc_challenge", target=1),
     "large-gsm8k": Work("GSM8K, greedy, large model", "gsm8k", target=1.8),
 }
@@ -86,6 +86,8 @@ class Bench:
         self.clock = time.process_time if args.cpu_time else time.perf_counter
         self.model = args.model if work.batch_sizes else args.large_model
         self.sizes = args.batch_sizes or work.batch_sizes
+        # A small model is quick, so one pause of a shared machine would decide the figure.
+        self.repeats = 3 if work.batch_sizes else 1
         self.tokenizer = AutoTokenizer.from_pretrained(self.model)
 
     def timed(self, function, *given):
@@ -95,12 +97,17 @@ class Bench:
 
     def on_engine(self, function, repeats=1):
         """The median time of `function(engine)`, its results in order, and the engine's model."""
-        gc.collect()  # two copies of the large model may not fit
-        engine = load_engine("torch", self.model, dtype="float32", device="cpu")
-        dict(engine.score(WARM_UP))
-        timings = [self.timed(lambda: dict(function(engine))) for _ in range(repeats)]
-        found = timings[0][1]
-        return statistics.median(seconds for seconds, _ in timings), [found[n] for n in sorted(found)], engine.model
+        times = []
+        for _ in range(repeats):
+            gc.collect()  # two copies of the large model may not fit
+            # A used engine would have the answers as drafts.
+            engine = load_engine("torch", self.model, dtype="float32", device="cpu")
+            dict(engine.score(WARM_UP))
+            start = self.clock()
+            found = dict(function(engine))
+            times.append(self.clock() - start)
+        print("  the engine took", ", ".join(f"{seconds:.1f} s" for seconds in times), file=sys.stderr)
+        return statistics.median(times), [found[number] for number in sorted(found)], engine.model
 
     def on_plain_products(self, function):
         with mock.patch.object(products, "SMALLEST", {}):
@@ -125,8 +132,7 @@ class Bench:
         else:
             baseline = "plain products"
             theirs, expected = self.on_plain_products(lambda engine: engine.score(requests))
-        # A small model takes seconds, so one pause of a shared machine would decide the figure.
-        ours, found, model = self.on_engine(lambda engine: engine.score(requests), 3 if self.work.batch_sizes else 1)
+        ours, found, model = self.on_engine(lambda engine: engine.score(requests), self.repeats)
         gap = max(abs(a - b) for pair in zip(expected, found, strict=True) for a, b in zip(*pair, strict=True))
         tokens = [request.tokens for request in requests]
         size = f"{len(tokens)} prompts of {statistics.mean(map(len, tokens)):.0f} tokens"
@@ -148,7 +154,7 @@ class Bench:
         args = self.args
         items, dates = (args.gsm8k_items, args.gsm8k_dates) if self.work.batch_sizes else (args.large_rows, 1)
         texts = [text for text, _ in prompts(self.tokenizer, self.work.source, args.data_dir, items, 0, dates)]
-        requests = [GenerateRequest(self.encode(text)) for text in texts]
+        requests = [GenerateRequest(self.encode(text), series=number % items) for number, text in enumerate(texts)]
         sampling = Sampling(args.max_tokens, (self.tokenizer.eos_token_id,))
         if self.work.batch_sizes:
             baseline, theirs, by_prompt = self.generate_on_harness(texts)
@@ -157,11 +163,30 @@ class Bench:
             baseline = "plain products"
             theirs, answers = self.on_plain_products(lambda engine: engine.generate(requests, sampling))
             expected = [answer.tokens for answer in answers]
-        ours, found, _ = self.on_engine(lambda engine: engine.generate(requests, sampling))
-        same = sum(answer.tokens == tokens for answer, tokens in zip(found, expected, strict=True))
+        ours, found = self.on_engine(lambda engine: engine.generate(requests, sampling), self.repeats)[:2]
+        gaps = [
+            self.gap_at_parting(request.tokens, answer.tokens, tokens)
+            for request, answer, tokens in zip(requests, found, expected, strict=True)
+            if answer.tokens != tokens
+        ]
+        agreement = f"{len(texts) - len(gaps)} of {len(texts)} identical"
+        if gaps:
+            agreement += f"; the rest part at tokens within {max(gaps):.0e}"
         mean = statistics.mean(len(answer.tokens) for answer in found)
         size = f"{len(texts)} answers of {mean:.0f} tokens (limit {args.max_tokens})"
-        return Measurement(size, baseline, theirs, ours, f"{same} of {len(texts)} identical", same == len(texts))
+        return Measurement(size, baseline, theirs, ours, agreement, all(gap <= TOLERANCE for gap in gaps))
+
+    @torch.inference_mode()
+    def gap_at_parting(self, prompt, ours, theirs):
+        """How far apart in log-probability the first differing tokens of two answers are, by a pass in float64."""
+        end = self.tokenizer.eos_token_id
+        pairs = list(zip([*ours, end], [*theirs, end], strict=False))
+        place = next(place for place, (our, their) in enumerate(pairs) if our != their)
+        model = AutoModelForCausalLM.from_pretrained(self.model, dtype=torch.float64)
+        logits = model(torch.tensor([[*prompt, *ours[:place]]])).logits[0, -1]
+        our, their = logits[list(pairs[place])].tolist()
+        print(f"  at token {place}, float64 puts the engine's choice {our - their:+.1e} ahead", file=sys.stderr)
+        return abs(our - their)
 
     def generate_on_harness(self, texts):
         harness = self.harness()

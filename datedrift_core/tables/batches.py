@@ -1,6 +1,7 @@
 """Read a CSV or Parquet file of millions of rows as data frames, where rows of Python objects would not fit."""
 
 import csv
+from collections import deque
 from collections.abc import Collection, Iterator
 from io import TextIOWrapper
 from itertools import islice
@@ -90,8 +91,9 @@ def _csv_batches(path: Path, head: str, encoding: str, expect: Collection[str]) 
                 first += len(frame)
                 is_header = (frame.iloc[:, -2:] == header[-2:]).all(axis=1)  # files that were joined repeat it
                 yield frame[~is_header & frame.notna().any(axis=1)]
-        # pyarrow lets an open quotation mark swallow the rows after it. That leaves more lines than rows.
-        if sum(1 for _ in _lines(path, encoding)) >= first:
+        # pyarrow lets an open quotation mark swallow any rows after it. That leaves more lines than rows.
+        lines, last_line = deque(enumerate(_lines(path, encoding), 1), maxlen=1).pop()
+        if quote and (lines >= first or last_line.count('"') % 2):
             check_quoting(path, _lines(path, encoding), delimiter)
 
     return Table(path, tuple(names), (), delimiter), frames()

@@ -88,7 +88,7 @@ def is_unquoted(text: str) -> bool:
 
 def _warn_of_open_quote(path: Path, place: str, cells: list[str], delimiter: str) -> None:
     """Two stray quotation marks make one field of the rows between them."""
-    lines = delimiter.join(cells).split("\n")
+    lines = re.split(r"\n+", delimiter.join(cells))
     # In prose a space follows the comma.
     if len(cells) > 2 and all(line.count(delimiter) - line.count(f"{delimiter} ") == len(cells) - 1 for line in lines):
         log.warning("%s, %s looks like %d rows. Is a quotation mark left open?", path, place, len(lines))

@@ -117,9 +117,14 @@ def test_an_open_quotation_mark_swallows_no_rows_of_a_large_table(in_batches, im
     assert "line 590: a quoted field is not closed" in imported(with_topics({590: '"open', **later}))
 
 
-def test_two_stray_marks_in_a_large_table_are_pointed_out(in_batches, cli, tmp_path):
-    (path := tmp_path / "results.csv").write_text(with_topics({590: '"open', 594: '5"'}), encoding="utf-8")
-    assert "row 590 looks like 5 rows" in cli("import", path, "--out", tmp_path / "run")[2]
+def test_a_large_table_that_ends_inside_a_quoted_value_is_refused(in_batches, imported):
+    assert "line 602: a quoted field is not closed" in imported(f'{TIDY}q0,15/03/2024,1,"cut sho')
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r\r\n", "\n\n"])
+def test_two_stray_marks_in_a_large_table_are_pointed_out(in_batches, cli, tmp_path, end):
+    (path := tmp_path / "results.csv").write_bytes(with_topics({590: '"open', 594: '5"'}).replace("\n", end).encode())
+    assert "looks like 5 rows" in cli("import", path, "--out", tmp_path / "run")[2]
 
 
 @pytest.mark.parametrize("after", ["", " "])

@@ -101,6 +101,12 @@ def test_noise_does_not_hide_a_bug(check):
     assert 0 not in noisy_codes(check, shop(), 0.6, max_sd=3)
 
 
+def test_two_noisy_days_that_tie_show_nothing(check):
+    cells = shop(False, DAYS[:2]).assign(score=[1, 0] * 4 + [0, 1] * 4 + [1, 1] * 2)
+    repeats = cells.assign(score=[1, 1, 0, 0] * 5, replicate=1)
+    assert check(cells, "--max-sd", 1, repeats=repeats, deterministic=False)[0] == 2
+
+
 def test_a_noisy_run_passes_a_limit_that_it_can_show(check):
     assert set(noisy_codes(check, shop(bug=False), 0.95, max_sd=12)) == {0}
 

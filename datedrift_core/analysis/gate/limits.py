@@ -110,9 +110,9 @@ def _exceeds_max_sd(effect: Effect, limits: Limits) -> bool:
 
 
 def _is_too_noisy(effect: Effect, limits: Limits) -> bool:
-    """The days differ by more than the limit, and it is open how much of that is noise."""
-    may_be_over = _is_over(effect.observed, limits) and _is_over(effect.high, limits)
-    return may_be_over and not _exceeds_max_sd(effect, limits)
+    """Whether noise could both explain and hide a spread above the limit."""
+    noise_matters = _is_over(effect.observed, limits) or _is_over(effect.noise, limits)
+    return noise_matters and _is_over(effect.high, limits) and not _exceeds_max_sd(effect, limits)
 
 
 def _losing_items(selection: Selection, days: pd.DataFrame) -> list[str]:

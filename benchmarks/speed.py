@@ -171,7 +171,7 @@ class Bench:
         ]
         agreement = f"{len(texts) - len(gaps)} of {len(texts)} identical"
         if gaps:
-            agreement += f"; the rest part at tokens within {max(gaps):.0e}"
+            agreement += f"; the rest first differ at a margin of at most {max(gaps):.0e}"
         mean = statistics.mean(len(answer.tokens) for answer in found)
         size = f"{len(texts)} answers of {mean:.0f} tokens (limit {args.max_tokens})"
         return Measurement(size, baseline, theirs, ours, agreement, all(gap <= TOLERANCE for gap in gaps))
@@ -182,6 +182,7 @@ class Bench:
         end = self.tokenizer.eos_token_id
         pairs = list(zip([*ours, end], [*theirs, end], strict=False))
         place = next(place for place, (our, their) in enumerate(pairs) if our != their)
+        gc.collect()  # the large model takes 14 GB
         model = AutoModelForCausalLM.from_pretrained(self.model, dtype=torch.float64)
         logits = model(torch.tensor([[*prompt, *ours[:place]]])).logits[0, -1]
         our, their = logits[list(pairs[place])].tolist()

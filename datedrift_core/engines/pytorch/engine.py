@@ -230,7 +230,7 @@ class TorchEngine:
 
     @property
     def _checks_drafts(self) -> bool:
-        """Not in half precision, where checking and writing round so differently that it would pass for the date."""
+        """Not in half precision: checking and writing round differently, which would be mistaken for a date effect."""
         on_cpu_in_float32 = not self.accelerated and self.model.dtype == torch.float32
         return on_cpu_in_float32 and self.packs and self.switch == checks.UNLIMITED
 

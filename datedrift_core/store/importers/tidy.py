@@ -57,6 +57,7 @@ _RESERVED = (
     "picked",
     "row",
 )
+_SUMMARY = re.compile(r"(?i)(grand )?total:?|sum:?|mean:?|average:?|overall:?")
 
 
 def read_tidy(path: Path, choices: Choices) -> Log:
@@ -98,6 +99,9 @@ def _log_of(table: Table, batches: Iterable[pd.DataFrame], choices: Choices) -> 
     if unscored.any():
         log.note(f"WARNING: {unscored.sum():,} of {len(cells):,} rows in {path.name} have no score, and are left out.")
         cells = cells[~unscored]
+    while _ends_in_a_summary(cells):
+        log.note(f'The row "{cells["item"].iloc[-1]}" of {path.name} sums up those above it, and is left out.')
+        cells = cells.iloc[:-1]
     cells = with_defaults(cells, log.own_factors, "other")
     _refuse_duplicates(cells, log.own_factors, path, unused)
     log.cells = cells.reset_index(drop=True)
@@ -179,6 +183,17 @@ def _refuse_duplicates(cells: pd.DataFrame, own_factors: list[str], path: Path, 
             f'{path}, {second} has the same item ("{cells["item"].iloc[twice[0]]}"), model, task, date and '
             f"factors as {first}. {remedy}, or number the tries in a `repeat` column."
         )
+
+
+def _ends_in_a_summary(cells: pd.DataFrame) -> bool:
+    """A spreadsheet's total would pass for an item, and change the scale of its task. An item may be named "sum"."""
+    if len(cells) < 3 or not _SUMMARY.fullmatch(str(cells["item"].iloc[-1])):
+        return False
+    if (cells["item"] == cells["item"].iloc[-1]).sum() > 1:
+        return False
+    above = cells.iloc[:-1]
+    scores = above.loc[~above["item"].str.fullmatch(_SUMMARY), "score"]
+    return any(abs(cells["score"].iloc[-1] - summary) <= 0.005 for summary in (scores.sum(), scores.mean()))
 
 
 def _note_doubts(cells: pd.DataFrame, log: Log) -> None:

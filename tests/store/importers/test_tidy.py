@@ -178,6 +178,22 @@ def test_nested_json(imported, document, flags):
     assert cells[["item", "score"]].to_numpy().tolist() == [["7", 0.25]]
 
 
+@pytest.mark.parametrize(
+    ("last", "kept"),
+    [
+        ("Total,,2", []),
+        ("AVERAGE,,0.67", []),
+        ("Sum,,2\nMean:,,66.7%", []),
+        ("sum,2024-03-05,1", ["sum"]),
+        ("mean,2024-03-05,0", ["mean"]),
+    ],
+)
+def test_a_spreadsheets_total_is_no_item(imported, last, kept):
+    run = imported(f"item,date,score\na,2024-03-05,1\nb,2024-03-05,0\nc,2024-03-05,1\n{last}\n")
+    assert run.cells["item"].tolist() == run.items["item"].tolist() == ["a", "b", "c", *kept]
+    assert not run.rated_tasks
+
+
 def test_item_and_score_are_enough(imported):
     run = imported("Question ID;Correct;status\na;TRUE;done\nb;0,5;done\nc;;failed\nd;25%;done\n")
     assert run.cells[["model", "item", "score"]].to_numpy().tolist() == [

@@ -9,7 +9,7 @@ import nbformat
 import pytest
 import yaml
 
-from datedrift_core import date_effect, load_run
+from datedrift_core import date_effect, load_run, load_study
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "outputs" / "example"
@@ -49,6 +49,9 @@ def test_the_example_is_its_studies_finished_small_and_without_benchmark_text():
     assert {file.stem for file in files} == {path.parent.name for path in EXAMPLE.glob("*/manifest.json")}
     for file in files:
         part = load_run(file.with_suffix(""))
+        (stored,) = part.studies
+        # Two files spell out as `system` the date line that their stored wordings imply.
+        assert stored | {"system": None} == load_study(file).as_written() | {"system": None}
         assert (part.finished, part.superseded) == (True, 0), file.name
         assert part.items.query("task != 'starter'")[["question", "options"]].isna().all(axis=None)
     assert sum(path.stat().st_size for path in EXAMPLE.glob("*/p*/*.parquet")) < 7_000_000

@@ -24,6 +24,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from datedrift_core.engines import GenerateRequest, Sampling, ScoreRequest, load_engine
 from datedrift_core.engines.pytorch import products
+from datedrift_core.engines.pytorch.tree import shared_length
 from datedrift_core.errors import InputError
 
 TOLERANCE = 1e-4
@@ -103,9 +104,8 @@ class Bench:
             # A used engine would have the answers as drafts.
             engine = load_engine("torch", self.model, dtype="float32", device="cpu")
             dict(engine.score(WARM_UP))
-            start = self.clock()
-            found = dict(function(engine))
-            times.append(self.clock() - start)
+            seconds, found = self.timed(dict, function(engine))  # the engine works as its results are read
+            times.append(seconds)
         print("  the engine took", ", ".join(f"{seconds:.1f} s" for seconds in times), file=sys.stderr)
         return statistics.median(times), [found[number] for number in sorted(found)], engine.model
 
@@ -180,12 +180,13 @@ class Bench:
     def gap_at_parting(self, prompt, ours, theirs):
         """How far apart in log-probability the first differing tokens of two answers are, by a pass in float64."""
         end = self.tokenizer.eos_token_id
-        pairs = list(zip([*ours, end], [*theirs, end], strict=False))
-        place = next(place for place, (our, their) in enumerate(pairs) if our != their)
+        ours = [*ours, end]
+        theirs = [*theirs, end]
+        place = shared_length(ours, theirs)
         gc.collect()  # the large model takes 14 GB
         model = AutoModelForCausalLM.from_pretrained(self.model, dtype=torch.float64)
         logits = model(torch.tensor([[*prompt, *ours[:place]]])).logits[0, -1]
-        our, their = logits[list(pairs[place])].tolist()
+        our, their = logits[[ours[place], theirs[place]]].tolist()
         print(f"  at token {place}, float64 puts the engine's choice {our - their:+.1e} ahead", file=sys.stderr)
         return abs(our - their)
 
